@@ -1,0 +1,1 @@
+"""Real data sets, described so that they convert into shards."""

@@ -1,0 +1,1 @@
+"""Scenes, classes and the files that hold them."""

@@ -1,0 +1,97 @@
+"""Classes, and the maps from a data set's codes to them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fractalgen.generator.io.errors import FractalgenError
+
+IGNORED = -1
+"""The class index of a code that a map does not list."""
+
+UNCLASSIFIED, GROUND = 1, 2
+LOW_VEGETATION, MEDIUM_VEGETATION, HIGH_VEGETATION = 3, 4, 5
+LOW_NOISE, HIGH_NOISE = 7, 18
+
+_CODES = 2**16
+_ENTRY = re.compile(r"([^\s=]+)=(\d+(?:,\d+)*)", re.ASCII)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PointClass:
+    """A class: the raw codes that mean it in a data set, and the ASPRS code that is written for it."""
+
+    name: str
+    codes: tuple[int, ...]
+    asprs: int
+
+
+@dataclass(frozen=True)
+class ClassMap:
+    """The classes of a task, in the order of a model's outputs."""
+
+    classes: tuple[PointClass, ...]
+
+    def __post_init__(self) -> None:
+        owners: dict[int, str] = {}
+        if len(set(self.names)) < len(self):
+            twice = next(name for name in self.names if self.names.count(name) > 1)
+            raise FractalgenError(f"class {twice!r} is listed twice; join its codes with commas")
+        for entry in self:
+            for code in entry.codes:
+                if not 0 <= code < _CODES:
+                    raise FractalgenError(f"code {code} of {entry.name!r} is outside 0 to {_CODES - 1}")
+                if owners.setdefault(code, entry.name) != entry.name:
+                    raise FractalgenError(
+                        f"code {code} is in both {owners[code]!r} and {entry.name!r}; list it once"
+                    )
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read ``"ground=2 building=6 other=1,3,4"``. The first code of a class is the one written."""
+        classes = []
+        for word in re.sub(r"\s*([=,])\s*(?=\d)", r"\1", text).split() or [text]:
+            entry = _ENTRY.fullmatch(word.rstrip(",;"))
+            if entry is None:
+                raise FractalgenError(
+                    f'cannot read {word!r} in the class map; write it as "ground=2 building=6 other=1,3,4"'
+                )
+            codes = tuple(int(code) for code in entry[2].split(","))
+            classes.append(PointClass(name=entry[1], codes=codes, asprs=codes[0]))
+        return cls(tuple(classes))
+
+    @classmethod
+    def from_json(cls, entries: list[dict[str, Any]]) -> Self:
+        return cls(tuple(PointClass(name=e["name"], codes=tuple(e["codes"]), asprs=e["asprs"]) for e in entries))
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [{"name": entry.name, "codes": list(entry.codes), "asprs": entry.asprs} for entry in self]
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    def __iter__(self) -> Iterator[PointClass]:
+        return iter(self.classes)
+
+    def __str__(self) -> str:
+        return " ".join(f"{entry.name}={','.join(map(str, entry.codes))}" for entry in self)
+
+    @property
+    def names(self) -> list[str]:
+        return [entry.name for entry in self]
+
+    def indices(self, codes: NDArray[np.integer]) -> NDArray[np.int32]:
+        """Each raw code's place in this map, or ``IGNORED``."""
+        return self._table.take(codes)
+
+    @cached_property
+    def _table(self) -> NDArray[np.int32]:
+        table = np.full(_CODES, IGNORED, np.int32)
+        for index, entry in enumerate(self):
+            table[list(entry.codes)] = index
+        return table

@@ -1,0 +1,1 @@
+"""Shapes as points: iterated function systems and meshes."""

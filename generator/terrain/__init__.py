@@ -1,0 +1,1 @@
+"""Height fields: fractal noise, erosion and earthworks."""

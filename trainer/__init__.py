@@ -1,0 +1,1 @@
+"""Point-cloud models: training on shards, and classifying surveys."""
