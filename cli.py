@@ -1,0 +1,214 @@
+"""The ``fractalgen`` command: parse, call, print. Everything heavy is imported where it is used."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+_TRAIN_EXTRA = ("torch", "safetensors", "tensorboard", "rasterio")
+_MODELS = ("kpconv-lite", "kpconv", "kpconv-deform", "point-transformer", "pointnet", "pointnet2", "dgcnn")
+_DATASETS = click.Choice(("las", "dales", "opengf", "s3dis", "arch", "modelnet", "demo"), case_sensitive=False)
+_PATH = click.Path(path_type=Path)
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_COUNT = click.IntRange(min=1)
+
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+
+class _Commands(click.Group):
+    """Turns each error that a user can cause into one line and a non-zero exit."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from fractalgen.generator.io.errors import FractalgenError
+
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (FractalgenError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+        except ModuleNotFoundError as error:
+            if error.name not in _TRAIN_EXTRA:
+                raise
+            raise click.ClickException(
+                f"{ctx.invoked_subcommand} needs {error.name}, which is in the [train] extra: "
+                'run pip install ".[train]" in the fractalgen folder'
+            ) from error
+
+
+def _options(*options: Decorator) -> Decorator:
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_device = click.option("--device", help="cpu, cuda or cuda:N.  [default: cuda if there is one]")
+_scheduler = click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
+_units = click.option("--units", help="m, ft or us-ft, or HORIZONTAL,VERTICAL.  [default: from the CRS]")
+_run = click.option("--out", required=True, type=_PATH, metavar="RUN", help="Folder for the weights and logs.")
+_shard_writing = _options(
+    click.option("--out", required=True, metavar="DIR", help="Folder for the shards; with Zarr, any fsspec URL."),
+    click.option("--format", type=click.Choice(("zarr", "hdf5")), default="zarr"),
+    click.option("--workers", type=_COUNT, help="Local processes.  [default: one a core]"),
+    _scheduler,
+)
+_labelled_data = _options(
+    click.option("--data", required=True, type=_PATH, metavar="DIR", help="The labelled files."),
+    click.option("--classes", metavar="MAP", help='For example "ground=2 building=6 other=1,3,4,5".'),
+    _units,
+)
+_training = _options(
+    click.option("--model", type=click.Choice(_MODELS), help="[default: that of --init, or kpconv-lite]"),
+    click.option("--preset", help="airborne, indoor, objects, paper, building or debug.  [default: from the data]"),
+    click.option("--steps", type=_COUNT, help="Optimiser steps."),
+    click.option("--batch", type=_COUNT, help="Crops a step, over all processes."),
+    click.option("--lr", type=float, help="Peak learning rate."),
+    click.option("--features", metavar="LIST", help="Any of heights,returns,intensity,colour,normals,xyz."),
+    click.option("--seed", type=click.IntRange(min=0)),
+    _device,
+    click.option("--config", type=_FILE, help="Training settings in TOML."),
+)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="fractalgen")
+def main() -> None:
+    """Labelled airborne LiDAR from formulas, and models that classify real surveys."""
+
+
+@main.command()
+@click.option("--scenes", required=True, type=_COUNT, help="Scenes in all; more than before extends a set.")
+@click.option("--recipe", type=click.Choice(("survey", "paper", "cad")), default="survey")
+@click.option("--seed", type=click.IntRange(min=0), default=0)
+@click.option("--config", type=_FILE, help="The recipe's settings in TOML.")
+@_shard_writing
+def build(**options: Any) -> None:
+    """Generate labelled scenes into shards."""
+    from fractalgen.generator.build import build
+
+    build(**options)
+
+
+@main.command()
+@click.argument("dataset", type=_DATASETS)
+@_labelled_data
+@_shard_writing
+def convert(**options: Any) -> None:
+    """Convert a real data set into shards."""
+    from fractalgen.generator.datasets.convert import convert
+
+    convert(**options)
+
+
+@main.command()
+@click.argument("shards")
+@click.option("--verify", is_flag=True, help="Read everything and check it against its checksums.")
+@_json
+def inspect(shards: str, verify: bool, as_json: bool) -> None:
+    """Summarise a folder of shards."""
+    from fractalgen.generator.summary import describe, summarise
+
+    summary = summarise(shards, verify=verify)
+    click.echo(json.dumps(summary, indent=2) if as_json else describe(summary))
+
+
+@main.command()
+@click.argument("source", metavar="SHARDS|FILE")
+@click.option("--scene", type=int, help="Draw this scene in three views, not a contact sheet.")
+@click.option("--reference", type=_FILE, help="Draw where FILE's classes differ from this file's.")
+@click.option("--out", required=True, type=_PATH, metavar="FILE.png")
+def show(**options: Any) -> None:
+    """Draw shards or a point file."""
+    from fractalgen.generator.plot import show
+
+    show(**options)
+
+
+@main.command()
+@click.argument("shards")
+@click.option("--scene", required=True, type=int)
+@click.option("--out", required=True, type=_PATH, metavar="FILE.laz|.ply")
+def export(**options: Any) -> None:
+    """Write one scene as LAZ, LAS or PLY."""
+    from fractalgen.generator.export import export
+
+    export(**options)
+
+
+@main.command()
+@click.option("--shards", required=True, metavar="DIR")
+@_run
+@click.option(
+    "--objective", type=click.Choice(("supervised", "classification", "pointcontrast", "csc")), default="supervised"
+)
+@click.option("--init", metavar="RUN|FILE|shipped|none", default="none", help="Weights to start from.")
+@_training
+def pretrain(**options: Any) -> None:
+    """Train a model on shards."""
+    from fractalgen.trainer.jobs.pretrain import pretrain
+
+    pretrain(**options)
+
+
+@main.command()
+@click.argument("dataset", type=_DATASETS)
+@_labelled_data
+@_run
+@click.option("--init", metavar="RUN|FILE|shipped|none", help="[default: shipped, if the model and scale match]")
+@click.option("--fraction", type=click.FloatRange(0, 1, min_open=True), help="Share of the labels to use.")
+@_training
+def finetune(**options: Any) -> None:
+    """Train a model on labelled real data."""
+    from fractalgen.trainer.jobs.finetune import finetune
+
+    finetune(**options)
+
+
+@main.command()
+@click.argument("weights", metavar="RUN|FILE|shipped")
+@click.argument("dataset", type=_DATASETS, required=False)
+@_labelled_data
+@click.option("--split", type=click.Choice(("train", "val", "test")), help="[default: test, or val without one]")
+@_device
+@_json
+def evaluate(as_json: bool, **options: Any) -> None:
+    """Score a model, or files that another tool classified, on every labelled point."""
+    from fractalgen.trainer.jobs.evaluate import evaluate
+
+    scores = evaluate(**options)
+    click.echo(json.dumps(scores.to_json(), indent=2) if as_json else scores)
+
+
+@main.command()
+@click.argument("inputs", metavar="FILE|DIR...", nargs=-1, required=True, type=_PATH)
+@click.option("--out", required=True, type=_PATH, metavar="DIR", help="Outputs keep their names.")
+@click.option("--weights", metavar="RUN|FILE", default="shipped")
+@click.option("--keep", metavar="CODES", help="Input classes that stay as they are, or none.")
+@click.option("--codes", metavar="MAP", help='Codes to write, for example "vegetation=5 water=9".')
+@click.option("--all-classes", is_flag=True, help="Also write the classes that the model is not trusted with.")
+@_units
+@click.option("--confidence", is_flag=True, help="Add the class's probability as an extra dimension.")
+@click.option("--hag", is_flag=True, help="Add the height above ground as an extra dimension.")
+@click.option("--dtm", type=float, metavar="CELL", help="Also write the ground as a GeoTIFF.")
+@_scheduler
+@_device
+def predict(**options: Any) -> None:
+    """Write classified copies of LAS, LAZ, PLY or text files."""
+    from fractalgen.trainer.jobs.predict import predict
+
+    report = predict(**options)
+    click.echo(report)
+    for failure in report.failures:
+        click.echo(f"Error: {failure}", err=True)
+    if report.failures:
+        raise SystemExit(1)
+
+
+if __name__ == "__main__":
+    main()
