@@ -107,9 +107,11 @@ def _cut_and_carry(
     height: NDArray, order: NDArray, receiver: NDArray, run: NDArray, strength: float, settling: float
 ) -> None:
     cells = len(height)
-    catchment, cut, load = np.empty(cells), np.empty(cells), np.empty(cells)
+    catchment, cut, load, depth = np.empty(cells), np.empty(cells), np.empty(cells), np.empty(cells)
+    outlet = np.empty(cells, np.int32)  # of the hollow that a cell lies in, or else the cell itself
+    room, filled = np.empty(cells), np.empty(cells)  # of the hollow behind an outlet: volume, and share
     for here in range(cells):
-        catchment[here], load[here] = 1.0, 0.0
+        catchment[here], load[here], room[here], outlet[here] = 1.0, 0.0, 0.0, here
     for place in range(cells - 1, -1, -1):
         catchment[receiver[order[place]]] += catchment[order[place]]
     for here in order:
@@ -117,15 +119,20 @@ def _cut_and_carry(
         drop = height[here] - height[receiver[here]]
         cut[here] = (drop if drop > 0 else 0.0) * power / (1 + power)
         height[here] -= cut[here]
+        if height[here] < height[outlet[receiver[here]]]:
+            outlet[here] = outlet[receiver[here]]
+        depth[here] = height[outlet[here]] - height[here]
+        room[outlet[here]] += depth[here]
     for place in range(cells - 1, -1, -1):
         here = order[place]
+        trapped = load[here] if load[here] < room[here] else room[here]
+        filled[here] = trapped / room[here] if trapped > 0 else 0.0
         if receiver[here] != here:
-            hollow = height[receiver[here]] - height[here]
-            kept = load[here] * settling / catchment[here]
-            if hollow > kept:
-                kept = hollow if hollow < load[here] else load[here]
-            height[here] += kept
-            load[receiver[here]] += load[here] - kept + cut[here]
+            settled = (load[here] - trapped) * settling / catchment[here]
+            height[here] += settled
+            load[receiver[here]] += load[here] - trapped - settled + cut[here]
+    for here in range(cells):
+        height[here] += depth[here] * filled[outlet[here]]
 
 
 @njit(cache=True, nogil=True)
