@@ -1,0 +1,104 @@
+"""Reading a finished shard set. ``shards/README.md`` specifies the format."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.generator.io.folder import Folder
+from fractalgen.generator.io.manifest import MANIFEST, Manifest, Totals
+from fractalgen.generator.io.scene import Box, Scene
+from fractalgen.generator.io.shard import DamagedShardError, SceneInfo, Shard
+
+_CACHED_SCENES = 256
+
+
+class Shards:
+    """The scenes in a folder or at an fsspec URL, in either format.
+
+    It holds no open file, so it can be pickled, forked and shared between threads. Whatever is read is
+    checked, and a damaged shard raises an error that names its file.
+    """
+
+    def __init__(self, location: str | Path) -> None:
+        self.folder = Folder(location)
+        self.manifest = Manifest.read(self.folder)
+        if self.manifest.totals is None:
+            raise FractalgenError(
+                f"the shards in {self.folder} are unfinished; wait for the command that makes them, "
+                "or run it again"
+            )
+        self.totals: Totals = self.manifest.totals
+        self._located = lru_cache(_CACHED_SCENES)(partial(_locate, self.folder, self.manifest))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shards, (self.folder.url,)
+
+    def __len__(self) -> int:
+        return self.manifest.scenes
+
+    def __iter__(self) -> Iterator[Scene]:
+        return map(self.read, range(len(self)))
+
+    @property
+    def digest(self) -> str:
+        """A hash of the scenes in index order: the same for any format, worker count or interruption."""
+        return self.totals.digest
+
+    def code_counts(self, split: str | None = None) -> dict[int, int]:
+        """The points of each raw code, in one split or in all."""
+        if split is not None and split not in self.manifest.splits:
+            known = ", ".join(self.manifest.splits)
+            raise FractalgenError(f"{self.folder} has no split {split!r}; choose from {known}")
+        return self.totals.codes(split)
+
+    def info(self, index: int) -> SceneInfo:
+        """A scene's name, label, chunks and code counts, without reading its points."""
+        return self._located(index)[1]
+
+    def read(self, index: int, box: Box | None = None, columns: Sequence[str] | None = None) -> Scene:
+        """A scene, or only its points in ``box``, with all columns or those named. The order is spatial."""
+        shard, info = self._located(index)
+        if box is None:
+            chunks = np.arange(len(info.chunk_points))
+        else:
+            (west, east), (south, north), _ = info.chunk_bounds.T
+            touched = (west < box.east) & (east >= box.west) & (south < box.north) & (north >= box.south)
+            chunks = np.flatnonzero(touched)
+        return shard.read(info, chunks, box, self._columns(columns))
+
+    def read_chunk(self, index: int, chunk: int) -> Scene:
+        """One of the compact patches that ``info`` lists."""
+        shard, info = self._located(index)
+        return shard.read(info, np.array([chunk]), None, self.manifest.columns)
+
+    def damage(self) -> Iterator[DamagedShardError | None]:
+        """Check every byte, and yield for each shard what is wrong with it, or None."""
+        totals, sound = Totals(), True
+        for scenes in self.manifest.shards():
+            try:
+                totals += Shard(self.folder, self.manifest, scenes).verify()
+                yield None
+            except DamagedShardError as error:
+                sound = False
+                yield error
+        if sound and totals.digest != self.digest:
+            yield DamagedShardError(self.folder.show(MANIFEST), "has another digest than its shards")
+
+    def _columns(self, names: Sequence[str] | None) -> Sequence[str]:
+        for name in names or ():
+            if name not in self.manifest.columns:
+                present = ", ".join(self.manifest.columns) or "none"
+                raise FractalgenError(f"{self.folder} has no column {name!r}; its columns are: {present}")
+        return self.manifest.columns if names is None else names
+
+
+def _locate(folder: Folder, manifest: Manifest, index: int) -> tuple[Shard, SceneInfo]:
+    if not 0 <= (index := operator.index(index)) < manifest.scenes:
+        raise FractalgenError(f"{folder} has no scene {index}; choose from 0 to {manifest.scenes - 1}")
+    shard = Shard(folder, manifest, manifest.shard_of(index))
+    return shard, shard.info(index)
