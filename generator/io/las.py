@@ -8,10 +8,13 @@ from numpy.typing import NDArray
 
 from fractalgen.generator.io.classes import ClassMap
 from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.generator.io.las_copy import copy_with_classes
 from fractalgen.generator.io.las_crs import Crs, read_crs
 from fractalgen.generator.io.las_file import LasFile, layout
 from fractalgen.generator.io.scene import COLUMNS, Scene
 from fractalgen.generator.io.units import degrees_error, look_like_degrees
+
+__all__ = ["copy_with_classes", "read_parts", "unpack", "write_scene"]
 
 _COLOURS = ("red", "green", "blue")
 _COLOUR_AT = {2: 20, 3: 28, 5: 28, 7: 30, 8: 30, 10: 30}  # by point format

@@ -31,6 +31,7 @@ _HEADER_SIZES = (227, 227, 227, 235, 375)  # by minor version
 _FIRST_WIDE_FORMAT = 6
 _LARGEST_METADATA = 2**27
 _MOST_RECORDS = 100_000
+_EMPTY_LAZ_BYTES = 256  # at most: an empty chunk and the table that lists it
 _UNCHUNKED = b"\x01\x00"
 
 
@@ -215,6 +216,8 @@ class LasFile:
         if self.header["encoding"] & 0b10 and starts[0] > self.size:
             raise self.damaged("ends before its waveform data")
         tail_at = min((start for start in starts if self.points_at <= start < self.size), default=self.size)
+        if self.compressed and self.count == 0 and tail_at - self.points_at > _EMPTY_LAZ_BYTES:
+            raise self.damaged("holds compressed points where its header claims none")
         if self.compressed:
             return tail_at
         held, rest = divmod(tail_at - self.points_at, self.record_size)
