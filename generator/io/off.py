@@ -27,8 +27,8 @@ def read_off(path: str | Path) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
         raise FractalgenError(f"{path} has {vertex_count} vertices and {face_count} faces; remove it")
     if len(lines) != vertex_count + face_count:
         raise FractalgenError(
-            f"{path} announces {vertex_count:,} vertices and {face_count:,} faces but has {len(lines):,} lines "
-            "of them; fetch or export it again"
+            f"{path} announces {vertex_count:,} vertices and {face_count:,} faces but has "
+            f"{len(lines):,} lines of them; fetch or export it again"
         )
     try:
         vertices = np.loadtxt(lines[:vertex_count], usecols=range(3), ndmin=2)

@@ -52,7 +52,7 @@ def recipe_named(name: str) -> Recipe:
 
 
 def make_scene(recipe: str, index: int, seed: int = 0, config: Any = None) -> Scene:
-    """Scene ``index`` of the set that ``build`` writes for these arguments, before its coordinates are rounded.
+    """Scene ``index`` of the set that ``build`` writes, before its coordinates are rounded.
 
     ``config`` is a mapping of settings, the path of a TOML file, or the recipe's ``Config``. The first call
     prepares the recipe's assets, and later calls reuse them.

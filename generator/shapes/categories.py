@@ -39,7 +39,7 @@ class Rule:
 
 
 class Categories(NamedTuple):
-    """One row a category. Its shape is ``(chaos_game(maps, determinants(maps), iterations, seed) - centre) * scale``.
+    """One row a category, whose shape is ``(orbit - centre) * scale``.
 
     Attributes:
         maps: (c, k, 3, 4) float64; a system with fewer than k maps ends in zeros.
@@ -102,7 +102,7 @@ def _measure(
     scales: NDArray,
     variances: NDArray,
 ) -> None:
-    """Each orbit's mean, the scale that fits it into [-1, 1], and its least variance on an axis at that scale."""
+    """Each orbit's mean, the scale that fits it into [-1, 1], and then its least variance on an axis."""
     count = len(orbit)
     for system in range(len(maps)):
         if not play(maps[system], shares[system], seeds[system], orbit):

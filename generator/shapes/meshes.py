@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.generator.io.files import files_under
 
 
 def sample_surface(
@@ -34,11 +35,9 @@ def meshes_by_class(folder: Path) -> dict[str, list[Path]]:
     if not folder.is_dir():
         raise FractalgenError(f"{folder} is not a folder; pass the one that holds the .off meshes")
     classes = defaultdict(list)
-    # Unlike rglob, one level of glob follows links, and class folders are often linked.
-    for path in sorted({*folder.glob("*"), *folder.glob("*/**/*")}, key=Path.as_posix):
-        *parents, _ = parts = path.relative_to(folder).parts
-        hidden = any(part.startswith(".") for part in parts)
-        if path.suffix.lower() == ".off" and not hidden and "test" not in map(str.lower, parents):
+    for path in sorted(files_under(folder), key=Path.as_posix):
+        parents = path.relative_to(folder).parts[:-1]
+        if path.suffix.lower() == ".off" and "test" not in map(str.lower, parents):
             named = [parent for parent in parents if parent.lower() != "train"]
             classes[named[-1] if named else re.sub(r"(?<=.)[_ -]\d+$", "", path.stem)].append(path)
     if not classes:

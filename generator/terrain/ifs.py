@@ -1,7 +1,7 @@
 """Terrain as the attractor of an iterated function system: a fractal interpolation surface.
 
-The triangle (0, 0), (1, 0), (0, 1) is cut into tiles with random heights at their corners, and each affine map
-shrinks the whole surface onto one tile. The outer corners stay at height 0, so the copies meet without a step.
+The triangle (0, 0), (1, 0), (0, 1) is cut into tiles with random heights at their corners, and each affine
+map shrinks the whole surface onto one tile. The outline stays at height 0, so the copies meet without a step.
 """
 
 import math

@@ -21,7 +21,7 @@ class Terrain:
 
     side: float = 250.0
     cells: int = 64
-    relief: tuple[float, float] = (1.0, 9.0)
+    relief: tuple[float, float] = (0.5, 6.0)
     hurst: tuple[float, float] = (0.7, 1.0)
     ifs_share: float = 0.2
     ifs_cuts: tuple[int, int] = (4, 6)
@@ -87,11 +87,11 @@ def _fbm_window(terrain: Terrain, x: NDArray, y: NDArray, rng: np.random.Generat
 
 
 def _ifs_window(terrain: Terrain, x: NDArray, y: NDArray, rng: np.random.Generator) -> NDArray:
-    """The terrain is the largest square in the attractor's triangle."""
+    """The terrain is the largest square in the attractor's triangle, whose heights deviate by about a half."""
     maps = terrain_maps(rng, int(rng.integers(*terrain.ifs_cuts, endpoint=True)), rng.uniform(*terrain.hurst))
     xy = np.dstack(np.meshgrid(x, y)).reshape(-1, 2) / (2 * terrain.side)
     heights = attractor_heights(maps, xy, detail=math.dist(xy[0], xy[1]))
-    return rng.uniform(*terrain.relief) * heights.reshape(len(y), len(x))
+    return 2 * rng.uniform(*terrain.relief) * heights.reshape(len(y), len(x))
 
 
 def _cubic_rows(grid: NDArray, rows: NDArray) -> NDArray:

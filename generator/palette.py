@@ -1,0 +1,90 @@
+"""The names and colours that classes have in pictures."""
+
+import colorsys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fractalgen.generator.io.classes import ClassMap
+
+
+class Style(NamedTuple):
+    """``solid`` classes are drawn as closed, shaded surfaces, and the others as separate dots."""
+
+    name: str
+    colour: str
+    solid: bool = False
+
+
+_ASPRS = {
+    0: Style("never classified", "#c9c9c9"),
+    1: Style("unclassified", "#aeb2b8"),
+    2: Style("ground", "#cdb48c", solid=True),
+    3: Style("low vegetation", "#b5d16b"),
+    4: Style("medium vegetation", "#7dba55"),
+    5: Style("high vegetation", "#4a9e4c"),
+    6: Style("building", "#dc6450", solid=True),
+    7: Style("low noise", "#ff2fd0"),
+    8: Style("model key point", "#8c6d3f"),
+    9: Style("water", "#4f9be0", solid=True),
+    10: Style("rail", "#7a5c8f"),
+    11: Style("road surface", "#77777d", solid=True),
+    12: Style("overlap", "#e3dc9a"),
+    13: Style("wire guard", "#c9a400"),
+    14: Style("wire", "#ffc400"),
+    15: Style("transmission tower", "#5b3fd1"),
+    16: Style("wire connector", "#ff8a00"),
+    17: Style("bridge deck", "#8e93b8", solid=True),
+    18: Style("high noise", "#b000e0"),
+    19: Style("overhead structure", "#3fa7a0"),
+    20: Style("ignored ground", "#a08c6c"),
+    21: Style("snow", "#dcebf5", solid=True),
+    22: Style("temporal exclusion", "#d9a0b5"),
+}
+
+_NATURAL = {style.name: style for style in _ASPRS.values()} | {
+    name: style
+    for style, names in (
+        (_ASPRS[1], ("other", "non ground", "clutter")),
+        (_ASPRS[2], ("floor",)),
+        (_ASPRS[5], ("vegetation", "tree")),
+        (_ASPRS[7], ("noise",)),
+        (_ASPRS[14], ("power line",)),
+        (_ASPRS[15], ("pole",)),
+        (_ASPRS[17], ("bridge",)),
+        (Style("vehicle", "#19c8dc"), ("vehicle", "car")),
+        (Style("truck", "#1170c9"), ("truck",)),
+        (Style("fence", "#ff9430"), ("fence",)),
+    )
+    for name in names
+}
+
+_FEW = 24
+"""With more classes than this, colours are dealt out among those in the picture, to keep them apart."""
+
+
+def asprs_style(code: int) -> Style:
+    """How a point file's class is drawn."""
+    style = _ASPRS.get(code, Style("user defined" if code >= 64 else "reserved", distinct_colour(code)))
+    return style._replace(name=f"{style.name} ({code})")
+
+
+def class_styles(classes: ClassMap, codes: Sequence[int]) -> dict[int, Style]:
+    """How each of the raw codes in a picture is drawn. A familiar name gets its natural colour."""
+    places = {code: (place, entry.name) for place, entry in enumerate(classes) for code in entry.codes}
+    styles = {}
+    for rank, code in enumerate(codes):
+        if code not in places:
+            styles[code] = Style("in no class", "#6b6b6b")
+            continue
+        place, name = places[code]
+        plain = name.lower().replace("_", " ").replace("-", " ").removesuffix("s")
+        dealt = Style(name, distinct_colour(place if len(classes) <= _FEW else rank))
+        styles[code] = _NATURAL.get(plain, dealt)._replace(name=name)
+    return styles
+
+
+def distinct_colour(number: int) -> str:
+    """A bright colour far from those of nearby numbers: hues step by the golden angle."""
+    saturation, value = ((0.80, 0.95), (0.55, 1.0), (0.90, 0.72))[number % 3]
+    red, green, blue = (round(255 * c) for c in colorsys.hsv_to_rgb(number * 0.381966 % 1, saturation, value))
+    return f"#{red:02x}{green:02x}{blue:02x}"
