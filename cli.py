@@ -9,7 +9,9 @@ import click
 
 _TRAIN_EXTRA = ("torch", "safetensors", "tensorboard", "rasterio")
 _MODELS = ("kpconv-lite", "kpconv", "kpconv-deform", "point-transformer", "pointnet", "pointnet2", "dgcnn")
-_DATASETS = click.Choice(("las", "dales", "opengf", "s3dis", "arch", "modelnet", "demo"), case_sensitive=False)
+_DATASETS = click.Choice(
+    ("las", "dales", "opengf", "s3dis", "arch", "modelnet", "demo"), case_sensitive=False
+)
 _PATH = click.Path(path_type=Path)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _COUNT = click.IntRange(min=1)
@@ -51,9 +53,13 @@ _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _device = click.option("--device", help="cpu, cuda or cuda:N.  [default: cuda if there is one]")
 _scheduler = click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
 _units = click.option("--units", help="m, ft or us-ft, or HORIZONTAL,VERTICAL.  [default: from the CRS]")
-_run = click.option("--out", required=True, type=_PATH, metavar="RUN", help="Folder for the weights and logs.")
+_run = click.option(
+    "--out", required=True, type=_PATH, metavar="RUN", help="Folder for the weights and logs."
+)
 _shard_writing = _options(
-    click.option("--out", required=True, metavar="DIR", help="Folder for the shards; with Zarr, any fsspec URL."),
+    click.option(
+        "--out", required=True, metavar="DIR", help="Folder for the shards; with Zarr, any fsspec URL."
+    ),
     click.option("--format", type=click.Choice(("zarr", "hdf5")), default="zarr"),
     click.option("--workers", type=_COUNT, help="Local processes.  [default: one a core]"),
     _scheduler,
@@ -65,7 +71,9 @@ _labelled_data = _options(
 )
 _training = _options(
     click.option("--model", type=click.Choice(_MODELS), help="[default: that of --init, or kpconv-lite]"),
-    click.option("--preset", help="airborne, indoor, objects, paper, building or debug.  [default: from the data]"),
+    click.option(
+        "--preset", help="airborne, indoor, objects, paper, building or debug.  [default: from the data]"
+    ),
     click.option("--steps", type=_COUNT, help="Optimiser steps."),
     click.option("--batch", type=_COUNT, help="Crops a step, over all processes."),
     click.option("--lr", type=float, help="Peak learning rate."),
@@ -145,7 +153,9 @@ def export(**options: Any) -> None:
 @click.option("--shards", required=True, metavar="DIR")
 @_run
 @click.option(
-    "--objective", type=click.Choice(("supervised", "classification", "pointcontrast", "csc")), default="supervised"
+    "--objective",
+    type=click.Choice(("supervised", "classification", "pointcontrast", "csc")),
+    default="supervised",
 )
 @click.option("--init", metavar="RUN|FILE|shipped|none", default="none", help="Weights to start from.")
 @_training
@@ -160,7 +170,9 @@ def pretrain(**options: Any) -> None:
 @click.argument("dataset", type=_DATASETS)
 @_labelled_data
 @_run
-@click.option("--init", metavar="RUN|FILE|shipped|none", help="[default: shipped, if the model and scale match]")
+@click.option(
+    "--init", metavar="RUN|FILE|shipped|none", help="[default: shipped, if the model and scale match]"
+)
 @click.option("--fraction", type=click.FloatRange(0, 1, min_open=True), help="Share of the labels to use.")
 @_training
 def finetune(**options: Any) -> None:
@@ -174,7 +186,9 @@ def finetune(**options: Any) -> None:
 @click.argument("weights", metavar="RUN|FILE|shipped")
 @click.argument("dataset", type=_DATASETS, required=False)
 @_labelled_data
-@click.option("--split", type=click.Choice(("train", "val", "test")), help="[default: test, or val without one]")
+@click.option(
+    "--split", type=click.Choice(("train", "val", "test")), help="[default: test, or val without one]"
+)
 @_device
 @_json
 def evaluate(as_json: bool, **options: Any) -> None:
@@ -191,7 +205,9 @@ def evaluate(as_json: bool, **options: Any) -> None:
 @click.option("--weights", metavar="RUN|FILE", default="shipped")
 @click.option("--keep", metavar="CODES", help="Input classes that stay as they are, or none.")
 @click.option("--codes", metavar="MAP", help='Codes to write, for example "vegetation=5 water=9".')
-@click.option("--all-classes", is_flag=True, help="Also write the classes that the model is not trusted with.")
+@click.option(
+    "--all-classes", is_flag=True, help="Also write the classes that the model is not trusted with."
+)
 @_units
 @click.option("--confidence", is_flag=True, help="Add the class's probability as an extra dimension.")
 @click.option("--hag", is_flag=True, help="Add the height above ground as an extra dimension.")

@@ -67,7 +67,9 @@ class ClassMap:
 
     @classmethod
     def from_json(cls, entries: list[dict[str, Any]]) -> Self:
-        return cls(tuple(PointClass(name=e["name"], codes=tuple(e["codes"]), asprs=e["asprs"]) for e in entries))
+        return cls(
+            tuple(PointClass(name=e["name"], codes=tuple(e["codes"]), asprs=e["asprs"]) for e in entries)
+        )
 
     def to_json(self) -> list[dict[str, Any]]:
         return [{"name": entry.name, "codes": list(entry.codes), "asprs": entry.asprs} for entry in self]

@@ -1,0 +1,124 @@
+"""Linear layers and batch norm over (n, c) features, where n differs at every step."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fractalgen.trainer.ops.kernels import CHANNEL_MULTIPLE, kernels
+
+_SMALLEST_TILE = 32
+_TILE_VALUES = {"cpu": 2**22, "cuda": 2**28}
+"""The most numbers in one tile of a product's left side: what a CPU's cache, or a GPU's memory, can spare."""
+
+
+def row_tiles(rows: int, width: int, device: torch.device) -> Iterator[tuple[slice, int]]:
+    """Equal tiles that cover the rows, each with how many of its first rows a later tile covers again.
+
+    On a CPU their height is a power of two, since oneDNN spends 2 ms compiling each new shape of bfloat16
+    product, ten times what the product takes.
+    """
+    most = max(_TILE_VALUES[device.type] // width, 1)
+    wanted = min(most, rows if device.type == "cuda" or rows < 2 * _SMALLEST_TILE else rows // 2)
+    height = wanted if device.type == "cuda" else 1 << max(wanted.bit_length() - 1, 0)
+    if rows % height:
+        yield slice(rows - height, rows), height - rows % height
+    for start in range(0, rows - height + 1, height):
+        yield slice(start, start + height), 0
+
+
+def linear(values: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """``values @ weight.T + bias`` in the type of the (n, c) values, from float32 parameters."""
+    if values.is_cuda or values.dtype == torch.float32 or len(values) < _SMALLEST_TILE:
+        kind = values.dtype if values.is_cuda else torch.float32
+        bias = None if bias is None else bias.to(kind)
+        return functional.linear(values.to(kind), weight.to(kind), bias).to(values.dtype)
+    out = _TiledLinear.apply(values.contiguous(), weight)
+    return out if bias is None else out + bias.to(out.dtype)
+
+
+def norm(values: Tensor, layer: nn.BatchNorm1d, slope: float = 1.0, residual: Tensor | None = None) -> Tensor:
+    """``leaky_relu(layer(values) + residual, slope)`` in one pass; slope 1 is no activation, 0 is ReLU.
+
+    Without gradients the result may take the place of ``values``. A single row has no statistics of its own
+    and is scaled by the running ones.
+    """
+    assert layer.running_mean is not None
+    assert layer.running_var is not None
+    learning = layer.training and len(values) > 1
+    if values.shape[1] % CHANNEL_MULTIPLE:
+        state = (layer.running_mean, layer.running_var, layer.weight, layer.bias)
+        out = functional.batch_norm(values, *state, learning, layer.momentum or 0.0, layer.eps)
+        return functional.leaky_relu(out if residual is None else out + residual, slope)
+    values, residual = values.contiguous(), None if residual is None else residual.contiguous()
+    mean, variance = layer.running_mean, layer.running_var
+    if learning:
+        mean, variance = kernels(values).moments(values.detach())
+        layer.running_mean.lerp_(mean, layer.momentum or 0.0)
+        layer.running_var.lerp_(variance * (len(values) / (len(values) - 1)), layer.momentum or 0.0)
+    out = torch.empty_like(values) if torch.is_grad_enabled() else values
+    statistics = (mean, (variance + layer.eps).rsqrt(), learning)
+    return _Norm.apply(values, layer.weight, layer.bias, residual, statistics, slope, [out])
+
+
+class _TiledLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, weight: Tensor) -> Tensor:
+        weight = weight.to(values.dtype)
+        ctx.save_for_backward(values, weight)
+        return _product(values, weight.T)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor]:
+        (values, weight), grad = ctx.saved_tensors, grad.contiguous()
+        weight_grad = torch.zeros(weight.shape)
+        for rows, repeated in row_tiles(*values.shape, values.device):
+            tile = grad[rows]
+            if repeated:
+                tile = tile.clone()
+                tile[:repeated] = 0
+            weight_grad += tile.T @ values[rows]
+        return _product(grad, weight) if ctx.needs_input_grad[0] else None, weight_grad
+
+
+def _product(values: Tensor, matrix: Tensor) -> Tensor:
+    out = values.new_empty(len(values), matrix.shape[1])
+    for rows, _ in row_tiles(len(values), values.shape[1], values.device):
+        torch.mm(values[rows], matrix, out=out[rows])
+    return out
+
+
+class _Norm(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        values: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        residual: Tensor | None,
+        statistics: tuple[Tensor, Tensor, bool],
+        slope: float,
+        into: list[Tensor],
+    ) -> Tensor:
+        mean, inverse_deviation, ctx.learning = statistics
+        scale, out = weight * inverse_deviation, into[0]
+        kernels(values).activate(
+            values, scale, torch.addcmul(bias, mean, scale, value=-1), residual, slope, out
+        )
+        ctx.save_for_backward(values, out, mean, inverse_deviation, scale)
+        ctx.slope = slope
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        values, out, mean, inverse_deviation, scale = ctx.saved_tensors
+        device = kernels(values)
+        inner, total, product = device.activate_backward(grad.contiguous(), out, values, mean, ctx.slope)
+        weight_grad = product * inverse_deviation
+        through_statistics = scale * (-ctx.learning / len(values))
+        by_value = through_statistics * weight_grad * inverse_deviation
+        factors = torch.stack([scale, by_value, through_statistics * total - by_value * mean])
+        residual_grad = inner if ctx.needs_input_grad[3] else None
+        return device.combine(inner, values, factors), weight_grad, total, residual_grad, None, None, None
