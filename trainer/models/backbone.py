@@ -1,0 +1,54 @@
+"""What every backbone provides."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch import Tensor, nn
+
+from fractalgen.trainer import ops
+from fractalgen.trainer.models.features import Inputs
+from fractalgen.trainer.models.spec import ModelSpec
+
+
+@dataclass(kw_only=True, eq=False)
+class Encoding:
+    """The encoder's output at each level, finest first, and any loss that the backbone adds of its own."""
+
+    points: list[ops.Points]
+    features: list[Tensor]
+    penalty: Tensor | float = 0.0
+
+
+class Backbone(nn.Module):
+    """A network that gives each input point a feature; an objective adds the head.
+
+    All parameters lie in three parts. Those whose shape depends on the input features are ``ByFeature``
+    weights in the stem.
+    """
+
+    local: ClassVar[bool] = False
+    """Whether a point's feature depends only on its surroundings, so that inference may use any block size."""
+
+    stem: nn.Module
+    encoder: nn.Module
+    decoder: nn.Module
+    width: int
+    """Channels of ``decode``."""
+    encoder_width: int
+    """Channels of the encoding's last level."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__()
+        self.spec = spec
+
+    def encode(self, inputs: Inputs) -> Encoding:
+        raise NotImplementedError
+
+    def decode(self, inputs: Inputs, encoding: Encoding) -> Tensor:
+        """(input points, width)."""
+        raise NotImplementedError
+
+    def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor | float]:
+        """Each input point's feature, and the backbone's penalty."""
+        encoding = self.encode(inputs)
+        return self.decode(inputs, encoding), encoding.penalty
