@@ -1,0 +1,167 @@
+"""Whole landscapes: relief, then water, trunk routes, settlements, fields and wild growth. Metres."""
+
+import math
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from fractalgen.generator.objects import lines, lots, roads, roofs, settlements, vegetation
+from fractalgen.generator.objects.settlements import CITY, COUNTRY, INDUSTRY, SUBURB, VILLAGE, Town
+from fractalgen.generator.objects.site import Site
+from fractalgen.generator.terrain import landforms, relief, water
+from fractalgen.generator.terrain.land import AS_IT_IS, WALL, Use
+from fractalgen.generator.terrain.plot import QUARTER_TURN, Plot, Route
+from fractalgen.generator.terrain.relief import Relief
+
+LandUse = Literal["city", "suburb", "village", "industry", "hall", "farmland", "forest", "scrub", "barren"]
+
+
+class Landscape(NamedTuple):
+    """A kind of land use. The shares of woods and scrub are of the land that is left wild."""
+
+    weight: float
+    town: Town
+    reliefs: Mapping[Relief, float]
+    landforms: float  # the mean number
+    fields: float = 0.0  # the share of the land
+    woods: tuple[float, float] = (-0.3, 0.5)  # a draw below 0 gives none, and above 1 all
+    scrub: tuple[float, float] = (-0.4, 0.4)
+
+
+LOWLAND: dict[Relief, float] = {"flat": 5.5, "rolling": 3.3, "hilly": 1.2}
+ANY_LAND: dict[Relief, float] = {"flat": 2.8, "rolling": 3.2, "hilly": 3.3, "alpine": 0.7}
+UPLAND: dict[Relief, float] = {"flat": 1.2, "rolling": 2.3, "hilly": 3.5, "alpine": 3}
+
+LANDSCAPES: dict[LandUse, Landscape] = {
+    "city": Landscape(0.19, CITY, LOWLAND, landforms=0.15),
+    "suburb": Landscape(0.21, SUBURB, ANY_LAND, landforms=0.35, woods=(-0.3, 0.9)),
+    "village": Landscape(
+        0.15, VILLAGE, ANY_LAND, landforms=0.7, fields=0.4, woods=(-0.2, 0.9), scrub=(-0.3, 0.7)
+    ),
+    "industry": Landscape(0.08, INDUSTRY, LOWLAND, landforms=0.3),
+    "hall": Landscape(0.04, INDUSTRY, LOWLAND, landforms=0.1),
+    "farmland": Landscape(0.09, COUNTRY, ANY_LAND, landforms=0.7, fields=0.8, woods=(-0.2, 0.9)),
+    "forest": Landscape(0.11, COUNTRY, UPLAND, landforms=1.0, woods=(0.6, 1.4)),
+    "scrub": Landscape(0.07, COUNTRY, UPLAND, landforms=1.2, scrub=(0.4, 1.2)),
+    "barren": Landscape(0.06, COUNTRY, UPLAND, landforms=2.0, woods=(-0.5, 0.2), scrub=(-0.3, 0.25)),
+}
+
+# The chance of each in a tile 150 m wide; it grows with the width.
+LAKE_CHANCE = 0.07
+RIVER_CHANCE = 0.12
+RAILWAY_CHANCE = 0.08
+HIGHWAY_CHANCE = 0.08
+RAISED_ROAD_CHANCE = 0.15
+DIKE_CHANCE = 0.15
+PYLON_CHANCE = 0.08
+
+HALL_LENGTH = (0.35, 0.8)
+"""As a share of the tile's width."""
+LONGEST_HALL = 260.0
+FIELD_SIZE = (25.0, 160.0)
+STRAYS_PER_HECTARE = (2.0, 80.0)
+
+
+def compose(site: Site, land_use: LandUse, slope: float | None, hall_length: float | None) -> None:
+    """Fill a site.
+
+    Args:
+        slope: Degrees. If given, the land is one rough slope, with no landforms, water or trunk routes.
+        hall_length: If given, a square hall this long, with a flat roof, stands in the middle.
+    """
+    dice, land, landscape = site.dice, site.land, LANDSCAPES[land_use]
+    uphill = dice.angle()
+    if slope is None:
+        gradient = dice.log_between(*relief.GRADIENTS[dice.pick(landscape.reliefs)])
+        relief.raise_relief(land, dice, gradient, dice.between(0.2, 0.99) ** 0.5, uphill)
+        forms = landforms.ON_SLOPES if gradient > relief.GRADIENTS["hilly"][0] else landforms.ON_LEVEL_LAND
+        for _ in range(dice.about(landscape.landforms * (0.7 + gradient * 2))):
+            dice.pick(forms)(land, dice, uphill)
+    else:
+        gradient = math.tan(math.radians(slope))
+        relief.raise_relief(land, dice, gradient, 1.0, uphill)
+    relief.roughen(land, dice, gradient)
+    level = gradient < 0.06
+    contour = dice.angle() if level else uphill + QUARTER_TURN + dice.around(0.3)
+
+    if land_use == "hall" or hall_length is not None:
+        _hall(site, contour, hall_length)
+    elif slope is None:
+        _waters(site, contour, level)
+        _trunk_routes(site, contour, level)
+    settlements.settle(site, landscape.town, contour, level=level)
+    if landscape.fields:
+        _fields(site, contour, landscape.fields)
+    if _happens(site, PYLON_CHANCE):
+        lines.pylon_line(site, _course(site, dice.angle(), 1.0))
+
+    if (share := dice.between(*landscape.woods)) > 0:
+        vegetation.woods(site, share)
+    if (share := dice.between(*landscape.scrub)) > 0:
+        vegetation.scrub(site, share)
+    vegetation.strays(site, dice.log_between(*STRAYS_PER_HECTARE))
+    vegetation.grass(site)
+
+
+def _happens(site: Site, chance: float) -> bool:
+    return site.dice.chance(chance * math.sqrt(site.land.width / 150))
+
+
+def _course(site: Site, yaw: float, width: float) -> Plot:
+    """A band right across the tile."""
+    across = site.dice.around(0.4 * site.land.width)
+    return Plot(0.0, 0.0, yaw, 0.0, 0.0).part(0.0, across, 3.2 * site.land.half + 40, width)
+
+
+def _hall(site: Site, yaw: float, length: float | None) -> None:
+    dice, width = site.dice, site.land.width
+    if length is None:
+        long = min(width * dice.between(*HALL_LENGTH), LONGEST_HALL)
+        plot = Plot(dice.around(width / 5), dice.around(width / 5), yaw, long, long * dice.between(0.4, 1))
+    else:
+        plot = Plot(0.0, 0.0, 0.0, length, length)
+    lots.big_hall(site, plot, None if length is None else roofs.flat)
+    site.land.claim(plot.grown(6.0), Use.RESERVED, AS_IT_IS)
+
+
+def _waters(site: Site, contour: float, level: bool) -> None:
+    dice, land = site.dice, site.land
+    if _happens(site, LAKE_CHANCE):
+        water.flood(land, dice)
+    elif _happens(site, RIVER_CHANCE * (1.5 if level else 0.4)):
+        river = Route.winding(dice, _course(site, contour, dice.log_between(3, 45)), dice.between(0, 0.5))
+        surface = water.channel(land, dice, river, WALL if dice.chance(0.3) else dice.log_between(0.3, 1.5))
+        if river.width > 12 and dice.chance(0.4):
+            settlements.moor(site, river, surface)
+    if _happens(site, DIKE_CHANCE):
+        dike = Route.winding(dice, _course(site, dice.angle(), dice.log_between(1, 8)), dice.between(0, 0.4))
+        water.earth_line(land, dike, dice.log_between(0.8, 7), dice.between(0.4, 1.2))
+
+
+def _trunk_routes(site: Site, contour: float, level: bool) -> None:
+    """Railways, highways and lone roads, at grade, on embankments or in cuttings."""
+    dice = site.dice
+
+    def route(width: float) -> Route:
+        return Route.winding(
+            dice, _course(site, dice.angle() if level else contour, width), dice.between(0, 0.25)
+        )
+
+    def lift() -> float:
+        return dice.pick({0.3: 1, dice.between(1.5, 8): 1.3, -dice.between(2, 8): 1})
+
+    if _happens(site, RAILWAY_CHANCE):
+        tracks = dice.pick({1: 2, 2: 4, 4: 2, 9: 1.5 * level})
+        roads.railway(site, route(tracks * roads.TRACK_SPACING + 1), lift())
+    if _happens(site, HIGHWAY_CHANCE):
+        roads.highway(site, route(dice.between(10, 30)), lift())
+    if _happens(site, RAISED_ROAD_CHANCE):
+        roads.lay(site, route(dice.between(3, 11)), dice.pick({Use.STREET: 1, Use.TRUNK: 1}), lift())
+
+
+def _fields(site: Site, yaw: float, share: float) -> None:
+    dice, side = site.dice, 2.6 * site.land.half
+    width = side / max(round(side / dice.log_between(*FIELD_SIZE)), 1)
+    for strip in Plot(dice.around(width / 2), dice.around(width / 2), yaw, side, side).rows(width, width):
+        for plot in strip.pieces(width * dice.between(1, 2.5)):
+            if site.land.covers(plot) and dice.chance(share):
+                lots.field(site, plot.grown(-dice.between(0.5, 3)))

@@ -1,0 +1,149 @@
+"""A scene before it is scanned: land, and tables of the blocks and plants that stand on it."""
+
+from array import array
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fractalgen.generator.dice import Dice
+from fractalgen.generator.terrain.land import Land
+from fractalgen.generator.terrain.plot import Plot
+
+
+class Kind(IntEnum):
+    """The classes of a survey scene, by raw code."""
+
+    GROUND = 0
+    VEGETATION = 1
+    BUILDING = 2
+    WATER = 3
+    VEHICLE = 4
+    FENCE = 5
+    POLE = 6
+    WIRE = 7
+    BRIDGE = 8
+    NOISE = 9
+
+
+class Form(IntEnum):
+    """How a plant grows."""
+
+    BROADLEAF = 0
+    CONIFER = 1
+    COLUMN = 2
+    PARASOL = 3
+    SHRUB = 4
+
+
+KIND_BITS = 4
+"""A tag is an instance number shifted left by this, plus a ``Kind``."""
+FOOTING = 1.0
+"""Metres that things standing on the ground reach into it."""
+FEWEST_HITS = 0.25
+"""Details that fewer pulses than this would hit are left out."""
+
+
+class Material(NamedTuple):
+    """What a pulse does on meeting a block."""
+
+    opacity: float  # chance that it ends there
+    echo: float  # chance of a return
+    give: float = 0.0  # mean metres that it sinks in first
+
+
+SOLID = Material(opacity=1.0, echo=1.0)
+DARK = Material(opacity=1.0, echo=0.2)
+GLASS = Material(opacity=0.5, echo=0.65)
+RAILING = Material(opacity=0.15, echo=0.5)
+
+BLOCK_FIELDS = (
+    *Plot._fields, "base", "eave", "top", "side_pitch", "end_pitch", "rise_along", "rise_across", "rounded",
+    *Material._fields, "tag",
+)  # fmt: skip
+
+
+class Site:
+    """What the functions of this package add to.
+
+    Attributes:
+        density: Pulses per square metre, which decides how small a detail is worth making.
+    """
+
+    def __init__(self, land: Land, dice: Dice, density: float) -> None:
+        self.land, self.dice, self.density = land, dice, density
+        self._blocks = array("d")
+        self._block_tables: list[NDArray[np.float64]] = []
+        self._plants = array("d")
+        self._instances = 0
+
+    def tag(self, kind: Kind) -> int:
+        """The tag of a new object."""
+        self._instances += 1
+        return (self._instances << KIND_BITS) + kind
+
+    def tags(self, kind: Kind, count: int) -> NDArray[np.int64]:
+        self._instances += count
+        return (np.arange(self._instances - count + 1, self._instances + 1) << KIND_BITS) + int(kind)
+
+    def shows(self, area: float) -> bool:
+        """Whether the scan can see a detail of this many square metres."""
+        return area * self.density > FEWEST_HITS
+
+    def block(
+        self,
+        plot: Plot,
+        base: float,
+        top: float,
+        tag: int,
+        *,
+        eave: float = 0.0,
+        pitch: tuple[float, float] = (0.0, 0.0),
+        rise: tuple[float, float] = (0.0, 0.0),
+        rounded: bool = False,
+        material: Material = SOLID,
+    ) -> None:
+        """Add a convex solid, the one shape that everything but foliage is made of.
+
+        Args:
+            base, top: Heights of the flat underside and the flat top.
+            eave, pitch: From ``eave`` up, the long sides and the ends lean in at these gradients; 0 is upright.
+            rise: Gradients along and across that tilt the whole solid.
+            rounded: Cut it to the ellipse inside the plot.
+        """
+        self._blocks.fromlist([*plot, base, eave, top, *pitch, *rise, rounded, *material, tag])
+
+    def stand(
+        self, plot: Plot, height: float, tag: int, *, rounded: bool = False, material: Material = SOLID
+    ) -> None:
+        """Add an upright block on the ground."""
+        level = self.land.level(plot)
+        self.block(plot, level - FOOTING, level + height, tag, rounded=rounded, material=material)
+
+    def add_blocks(self, **fields: NDArray | float) -> None:
+        """Add many blocks, by ``BLOCK_FIELDS``."""
+        self._block_tables.append(table(BLOCK_FIELDS, **fields))
+
+    def plant(self, plot: Plot, height: float, form: Form) -> None:
+        """Add a plant at the plot's centre. It takes root once the earthworks are done."""
+        self._plants.fromlist([plot.x, plot.y, height, form])
+
+    def add_plants(self, x: NDArray, y: NDArray, height: NDArray, form: NDArray) -> None:
+        self._plants.frombytes(np.column_stack([x, y, height, form]).astype(np.float64).tobytes())
+
+    def blocks(self) -> NDArray[np.float64]:
+        """(n, len(BLOCK_FIELDS))."""
+        return np.concatenate([np.array(self._blocks).reshape(-1, len(BLOCK_FIELDS)), *self._block_tables])
+
+    def plants(self) -> NDArray[np.float64]:
+        """(n, 4): x, y, height and ``Form``."""
+        return np.array(self._plants).reshape(-1, 4)
+
+
+def table(names: tuple[str, ...], **fields: NDArray | float) -> NDArray[np.float64]:
+    """(n, len(names)) from named columns; those not given are 0."""
+    rows = np.zeros((np.size(fields["x"]), len(names)))
+    for name, column in fields.items():
+        rows[:, names.index(name)] = column
+    return rows

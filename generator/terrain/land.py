@@ -1,0 +1,113 @@
+"""The bare earth of a scene, as rasters that earthworks change in place."""
+
+import math
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fractalgen.generator.dice import Dice
+from fractalgen.generator.terrain import earthworks
+from fractalgen.generator.terrain.plot import Plot
+
+Raster = NDArray[np.float32]
+
+MARGIN = 8.0
+"""Metres of land beyond each edge of the tile."""
+WALL = 25.0
+"""The gradient of a bank that is a retaining wall or a quay."""
+AS_IT_IS = -1.0
+
+
+class Use(IntEnum):
+    """What a cell is used for. Later works give way to higher uses."""
+
+    WILD = 0
+    FIELD = 1
+    GARDEN = 2
+    PAVED = 3
+    BUILT = 4
+    STREET = 5
+    TRUNK = 6
+    WATER = 7
+    RESERVED = 8  # a site that streets go round
+
+
+class Land:
+    """Square rasters indexed [y, x], centred on the origin.
+
+    Attributes:
+        height: float32, metres.
+        use: float32, each cell's ``Use``.
+        sward: float32, the height in metres of grass, crops or heath.
+    """
+
+    def __init__(self, width: float, cell: float) -> None:
+        self.width, self.cell = width, cell
+        self.size = math.ceil((width + 2 * MARGIN) / cell) + 1
+        self.half = (self.size - 1) * cell / 2
+        self.axis = np.linspace(-self.half, self.half, self.size, dtype=np.float32)
+        self.height, self.use, self.sward = np.zeros((3, self.size, self.size), np.float32)
+
+    def covers(self, plot: Plot) -> bool:
+        """Whether the plot may reach into the tile."""
+        reach = (self.width + max(plot.length, plot.width) + MARGIN) / 2
+        return abs(plot.x) < reach and abs(plot.y) < reach
+
+    def level(self, plot: Plot) -> float:
+        """The height at the plot's centre."""
+        return earthworks.height_at(self.height, self.cell, plot.x, plot.y)
+
+    def plane(self, plot: Plot) -> tuple[float, float, float]:
+        """The plot's mean height, and its gradients along and across."""
+        return earthworks.plane(self.height, self.cell, *plot)
+
+    def levels(self, x: NDArray[np.float64], y: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The heights at (n,) points."""
+        heights = np.empty(len(x))
+        earthworks.heights_at(self.height, self.cell, np.array(x), np.array(y), heights)
+        return heights
+
+    def values(self, raster: Raster, x: NDArray[np.float64], y: NDArray[np.float64]) -> Raster:
+        """A raster's cells nearest to the points."""
+        column, row = (
+            np.clip((v + self.half) / self.cell + 0.5, 0, self.size - 1).astype(int) for v in (x, y)
+        )
+        return raster[row, column]
+
+    def highest_use(self, plot: Plot) -> float:
+        return earthworks.highest(self.use, self.cell, *plot)
+
+    def claim(self, plot: Plot, use: Use, sward: float = 0.0) -> None:
+        """Give the plot's cells of this use or a lower one a use and a sward height, or ``AS_IT_IS``."""
+        earthworks.claim(self.use, self.sward, self.cell, *plot, float(use), float(sward))
+
+    def grade(
+        self, plot: Plot, level: float, rise: tuple[float, float] = (0.0, 0.0), *, bank: float, over: Use
+    ) -> None:
+        """Cut and fill the plot to a plane, with banks down or up to the land around.
+
+        Args:
+            level: The plane's height at the centre.
+            rise: Its gradients along and across.
+            bank: The gradient of the banks.
+            over: The highest use that may be dug.
+        """
+        earthworks.grade(self.height, self.use, self.cell, *plot, level, *rise, bank, float(over))
+
+    def along(self, yaw: float) -> Raster:
+        """Each cell's distance from the centre in a direction."""
+        return math.cos(yaw) * self.axis + math.sin(yaw) * self.axis[:, None]
+
+    def noise(self, dice: Dice, wavelength: float) -> Raster:
+        """Smooth noise with a standard deviation of about 1."""
+        knots = min(int(4 * self.half / wavelength), self.size) + 4
+        return 2 * self.resampled(dice.arrays.standard_normal((knots, knots), np.float32))
+
+    def resampled(self, coarse: NDArray[np.floating]) -> Raster:
+        """A square raster stretched over the land, as a cubic B-spline."""
+        raster = np.asarray(coarse, np.float32)
+        for _ in range(2):
+            source, raster = raster.T.copy(), np.empty((self.size, len(raster)), np.float32)
+            earthworks.stretch(source, raster)
+        return raster

@@ -1,0 +1,112 @@
+"""Sharp forms of the bare earth, which a ground filter tends to cut off. Lengths are in metres."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from fractalgen.generator.dice import Dice
+from fractalgen.generator.terrain.land import Land, Raster
+
+
+def cliff(land: Land, dice: Dice, uphill: float) -> None:
+    """A step across the tile, which may die out along its length or come in ledges."""
+    height, face = dice.log_between(1.5, 30), dice.log_between(1, 12)
+    beyond = _beyond_line(land, dice, uphill + dice.around(0.8))
+    strength = np.clip(land.noise(dice, 90) * dice.between(0, 0.6) + 0.8, 0, 1.2)
+    ledges, ledge_width = dice.pick({1: 0.7, 2: 0.2, 3: 0.1}), dice.between(2, 12)
+    for ledge in range(ledges):
+        run = ledge * (ledge_width + height / ledges / face)
+        land.height += strength * np.clip((beyond - run) * face, 0, height / ledges)
+
+
+def terraces(land: Land, dice: Dice, uphill: float) -> None:
+    """Level strips along the contours, held by walls or steep banks."""
+    gradient = float(np.abs(np.diff(land.height[::4, ::4])).mean()) / (4 * land.cell) * math.pi / 2
+    step = min(max(gradient * dice.log_between(4, 25), 0.6), 6)
+    riser_share, levelness = dice.log_between(0.02, 0.35), dice.between(0.7, 1)
+    steps = land.height / step
+    within = steps - np.floor(steps)
+    where = np.clip(land.noise(dice, 70) * 3 + dice.between(0, 4), 0, 1)
+    land.height += (np.minimum(within / riser_share, 1) - within) * where * (step * levelness)
+
+
+def mesa(land: Land, dice: Dice, uphill: float) -> None:
+    """A flat top with steep sides and a ragged outline."""
+    height, side = dice.log_between(2, 25), dice.log_between(0.8, 4)
+    inside = _inside_blob(land, dice, dice.log_between(15, max(land.width / 2, 20)))
+    land.height += np.clip(inside * side + height, 0, height)
+
+
+def quarry(land: Land, dice: Dice, uphill: float) -> None:
+    """A pit, cut down in benches."""
+    bench_height, bench_width, face = dice.between(3, 14), dice.between(5, 18), dice.log_between(1.2, 8)
+    inside = _inside_blob(land, dice, dice.between(25, max(land.width / 2, 40)))
+    for bench in range(dice.count(1, 4)):
+        run = bench * (bench_width + bench_height / face)
+        land.height -= np.clip((inside - run) * face, 0, bench_height)
+
+
+def ridge(land: Land, dice: Dice, uphill: float) -> None:
+    """A knife edge, or a spur with a narrow top."""
+    height, side, top = dice.log_between(3, 45), dice.between(0.5, 1.5), max(dice.between(-4, 5), 0)
+    away = np.abs(_beyond_line(land, dice, dice.angle()))
+    land.height += np.clip(height - (away - top) * side, 0, height)
+
+
+def gully(land: Land, dice: Dice, uphill: float) -> None:
+    """A dry ravine or a stream bed."""
+    depth, side, bed = dice.log_between(1, 15), dice.log_between(0.6, 3), dice.between(0, 4)
+    away = np.abs(_beyond_line(land, dice, uphill + math.pi / 2 + dice.around(0.5)))
+    land.height -= np.clip(depth - (away - bed) * side, 0, depth)
+
+
+def outcrops(land: Land, dice: Dice, uphill: float) -> None:
+    """Rocks, dunes or spoil heaps, in patches."""
+    size = dice.log_between(3, 20)
+    lumps = land.noise(dice, size) + 0.4 * land.noise(dice, size / 3) - dice.between(0.3, 1.5)
+    where = np.clip(land.noise(dice, 60) + 0.3, 0, 1)
+    land.height += np.clip(lumps, 0, dice.between(0.6, 3)) * where * (size * dice.between(0.08, 0.3))
+
+
+Landform = Callable[[Land, Dice, float], None]
+"""Changes the land, given the direction that it rises in."""
+
+ON_LEVEL_LAND: dict[Landform, float] = {
+    cliff: 3,
+    mesa: 2,
+    quarry: 1.5,
+    ridge: 1,
+    gully: 2,
+    outcrops: 2,
+    terraces: 1,
+}
+ON_SLOPES: dict[Landform, float] = {
+    cliff: 4,
+    mesa: 1,
+    quarry: 1,
+    ridge: 2,
+    gully: 2,
+    outcrops: 2,
+    terraces: 5,
+}
+
+
+def _wobble(land: Land, dice: Dice, scale: float) -> Raster:
+    wavelength, raggedness = scale * dice.between(0.6, 1.6), dice.log_between(0.1, 1.2)
+    return (
+        land.noise(dice, wavelength) * (scale * dice.between(0.03, 0.25)) + land.noise(dice, 7) * raggedness
+    )
+
+
+def _beyond_line(land: Land, dice: Dice, normal: float) -> Raster:
+    """The signed distance from a wandering line."""
+    return land.along(normal) + _wobble(land, dice, 60) + dice.around(0.4 * land.width)
+
+
+def _inside_blob(land: Land, dice: Dice, radius: float) -> Raster:
+    """The signed distance inside a ragged oval."""
+    yaw, stretch = dice.angle(), dice.between(1, 2)
+    along = (land.along(yaw) - dice.around(0.4 * land.width)) / stretch
+    across = land.along(yaw + math.pi / 2) - dice.around(0.4 * land.width)
+    return radius - np.sqrt(along * along + across * across) + _wobble(land, dice, radius)

@@ -1,0 +1,57 @@
+"""The lie of the land: eroded fractal relief, from flat to alpine."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from fractalgen.generator.dice import Dice
+from fractalgen.generator.terrain.erosion import hydraulic_erosion, thermal_erosion
+from fractalgen.generator.terrain.fbm import fbm
+from fractalgen.generator.terrain.land import Land
+
+Relief = Literal["flat", "rolling", "hilly", "alpine"]
+
+GRADIENTS: dict[Relief, tuple[float, float]] = {
+    "flat": (0.002, 0.025),
+    "rolling": (0.025, 0.15),
+    "hilly": (0.15, 0.5),
+    "alpine": (0.5, 1.15),
+}
+KNOTS = 64
+"""The side of the grid that the relief is eroded on."""
+HURST = (0.75, 1.4)
+RIDGED_CHANCE = 0.3
+RAIN_CHANCE = 0.5
+SCREE_CHANCE = 0.3
+ROUGHNESS = {9.0: (0.01, 0.2), 2.0: (0.004, 0.05)}
+"""For each wavelength, the range of the height of bumps on level land. Metres."""
+
+
+def raise_relief(land: Land, dice: Dice, gradient: float, tilt_share: float, uphill: float) -> None:
+    """Give the land a typical ``gradient``, ``tilt_share`` of it as one slope that rises towards ``uphill``."""
+    cell = 2 * land.half / KNOTS
+    hills = fbm(dice.arrays, KNOTS, dice.between(*HURST))
+    if dice.chance(RIDGED_CHANCE):
+        hills = -np.abs(hills)
+    steepness = float(np.abs(np.diff(hills)).mean()) * math.pi / 2 / cell
+    axis = (np.arange(KNOTS) - KNOTS / 2) * (2 * land.half / (KNOTS - 3))
+    tilt = math.cos(uphill) * axis + math.sin(uphill) * axis[:, None]
+    height = gradient * (
+        tilt_share * tilt + math.sqrt(1 - tilt_share**2) / steepness * (hills - hills.mean())
+    )
+    if tilt_share < 1 and gradient > GRADIENTS["flat"][1]:
+        if dice.chance(RAIN_CHANCE):
+            height = hydraulic_erosion(height, cell, strength=dice.log_between(0.02, 0.25), steps=2)
+        if dice.chance(SCREE_CHANCE):
+            height = thermal_erosion(height, cell, talus=dice.between(33, 50), steps=4)
+    land.height += land.resampled(height)
+
+
+def roughen(land: Land, dice: Dice, gradient: float) -> None:
+    """Add bumps, in patches, and larger on steep land."""
+    patches = np.clip(land.noise(dice, 50) * 0.6 + 1, 0.1, None)
+    for wavelength, heights in ROUGHNESS.items():
+        land.height += (
+            land.noise(dice, wavelength) * patches * (dice.log_between(*heights) * (1 + 3 * gradient))
+        )

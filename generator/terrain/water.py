@@ -1,0 +1,50 @@
+"""Lakes, rivers, canals and ditches. Lengths are in metres."""
+
+import numpy as np
+
+from fractalgen.generator.dice import Dice
+from fractalgen.generator.terrain.land import Land, Use
+from fractalgen.generator.terrain.plot import Route
+
+FLOODED_SHARE = (0.04, 0.45)
+FREEBOARD = (0.5, 3.5)
+"""How far a river or a canal lies below the lowest of its banks."""
+DITCH_DEPTH = (0.4, 1.8)
+WET_DITCH_CHANCE = 0.4
+
+
+def flood(land: Land, dice: Dice) -> None:
+    """Fill the lowest land with a lake or the sea, behind a low shore."""
+    level = np.quantile(land.height[::8, ::8], dice.between(*FLOODED_SHARE))
+    shore = np.clip((land.height - level) * dice.log_between(2, 40), 0, dice.between(0.2, 2))
+    land.use[land.height <= level] = Use.WATER
+    land.height[:] = np.maximum(land.height, level) + shore
+
+
+def channel(land: Land, dice: Dice, route: Route, bank: float) -> float:
+    """Dig a river or a canal, and return the level of its water."""
+    legs = [leg._replace(length=leg.length + 0.15 * leg.width + 1) for leg in route.legs if land.covers(leg)]
+    level = min(map(land.level, legs), default=0.0) - dice.log_between(*FREEBOARD)
+    for leg in legs:
+        land.grade(leg, level, bank=bank, over=Use.TRUNK)
+        land.claim(leg, Use.WATER)
+    return level
+
+
+def earth_line(land: Land, route: Route, height: float, bank: float, use: Use = Use.FIELD) -> None:
+    """Raise a dike or an earth bank along the route, or dig a ditch if the height is negative."""
+    levels = (land.levels(*route.nodes.T) + height).tolist()
+    for leg, start, end in zip(route.legs, levels, levels[1:], strict=False):
+        if land.covers(leg) and land.highest_use(leg) <= Use.FIELD:
+            land.grade(leg, (start + end) / 2, ((end - start) / leg.length, 0.0), bank=bank, over=Use.FIELD)
+    for leg in route.legs if use > Use.FIELD else ():
+        if (
+            land.covers(leg)
+            and land.highest_use(leg.grown(-0.1)._replace(length=leg.length / 2)) <= Use.FIELD
+        ):
+            land.claim(leg, use)
+
+
+def ditch(land: Land, dice: Dice, route: Route) -> None:
+    use = Use.WATER if dice.chance(WET_DITCH_CHANCE) else Use.FIELD
+    earth_line(land, route, -dice.between(*DITCH_DEPTH), dice.between(0.6, 1.5), use)
