@@ -82,7 +82,7 @@ def _lit(scene: Scene, styles: Mapping[int, Style]) -> tuple[Splats, NDArray[np.
     for rows in groups:
         if styles[scene.codes[rows[0]]].solid or len(groups) == 1:
             apart = min(spacing(xyz[rows], widest), 16 * usual)
-            radii[rows], light[rows] = 1.2 * apart, hillshade(xyz[rows], 0.7 * apart)
+            radii[rows], light[rows] = 1.4 * apart, hillshade(xyz[rows], 0.7 * apart)
         else:
             radii[rows] = 0.55 * min(spacing(xyz[rows], widest), 1.5 * usual)
     light *= daylight(xyz, radii)
@@ -104,7 +104,8 @@ def _section(figure: Figure, above: Axes, splats: Splats, colours: NDArray, code
     along, across = (1, 0) if spans[1] > 1.2 * spans[0] else (0, 1)
     worth = np.bincount(codes).take(codes) ** -0.5  # rare classes count for more
     totals, edges = np.histogram(splats.xyz[:, across], strips, weights=worth)
-    near, far = edges[totals.argmax() :][:2]
+    central = totals * np.hanning(strips + 2)[1:-1] ** 0.5
+    near, far = edges[central.argmax() :][:2]
     rows = np.flatnonzero((splats.xyz[:, across] >= near) & (splats.xyz[:, across] <= far))
     xyz = splats.xyz[rows][:, [along, across, 2]]
     length, _, rise = np.ptp(xyz, axis=0)

@@ -58,13 +58,17 @@ _NATURAL = {style.name: style for style in _ASPRS.values()} | {
     for name in names
 }
 
+_SPARE = ("#19c8dc", "#ff9430", "#c3b1e8", "#a3195b", "#0f6f7a", "#ffa8c8", "#1d3a8f", "#6b3f1d")
+"""For codes that ASPRS does not name: none looks like ground or vegetation."""
+
 _FEW = 24
 """With more classes than this, colours are dealt out among those in the picture, to keep them apart."""
 
 
 def asprs_style(code: int) -> Style:
     """How a point file's class is drawn."""
-    style = _ASPRS.get(code, Style("user defined" if code >= 64 else "reserved", distinct_colour(code)))
+    other = Style("user defined" if code >= 64 else "reserved", _SPARE[code % len(_SPARE)])
+    style = _ASPRS.get(code, other)
     return style._replace(name=f"{style.name} ({code})")
 
 
@@ -85,6 +89,6 @@ def class_styles(classes: ClassMap, codes: Sequence[int]) -> dict[int, Style]:
 
 def distinct_colour(number: int) -> str:
     """A bright colour far from those of nearby numbers: hues step by the golden angle."""
-    saturation, value = ((0.80, 0.95), (0.55, 1.0), (0.90, 0.72))[number % 3]
+    saturation, value = ((0.95, 0.92), (0.70, 1.0), (0.95, 0.68))[number % 3]
     red, green, blue = (round(255 * c) for c in colorsys.hsv_to_rgb(number * 0.381966 % 1, saturation, value))
     return f"#{red:02x}{green:02x}{blue:02x}"

@@ -65,7 +65,7 @@ def show(
 
 
 def draw(scene: Scene, classes: ClassMap | None = None, *, title: str = "") -> Figure:
-    """A scene from above, obliquely and in section. Without ``classes``, its codes are read as ASPRS codes."""
+    """A scene from above, obliquely and in section. Without ``classes``, its codes are ASPRS codes."""
     return _draw_sample(thin([scene], _MOST_POINTS), classes, title or scene.name or "Scene")
 
 

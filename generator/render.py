@@ -83,7 +83,7 @@ def hillshade(xyz: NDArray[np.float64], cell: float) -> NDArray[np.float64]:
     east, north = (yy * xz - xy * yz) / (xx * yy - xy * xy), (xx * yz - xy * xz) / (xx * yy - xy * xy)
     sun = -_axes(*_SUN)[:, 2]
     facing = (sun[2] - east * sun[0] - north * sun[1]) / np.sqrt(1 + east**2 + north**2)
-    return 0.45 + 0.55 * facing.clip(0) / sun[2]
+    return 0.55 + 0.45 * facing.clip(0) / sun[2]
 
 
 def _axes(bearing: float, elevation: float) -> NDArray[np.float64]:

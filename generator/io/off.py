@@ -15,6 +15,8 @@ _HEADER = re.compile(r"\s*(?:(?:ST)?C?N?OFF)?\s*(\d{1,18})[ \t]+(\d{1,18})(?:[ \
 def read_off(path: str | Path) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """The (v, 3) vertices and (t, 3) triangles of a text OFF file. Larger faces are cut into fans."""
     text = re.sub("#.*", "", Path(path).read_text(encoding="utf-8-sig", errors="replace"))
+    if not text.strip():
+        raise FractalgenError(f"{path} is empty; fetch or export it again")
     header = _HEADER.match(text.lstrip())
     if header is None:
         raise FractalgenError(

@@ -89,7 +89,9 @@ def _passing(rule: Rule, seed: int, batch: int) -> Categories:
     shares = thresholds(determinants(maps))
     centres, scales, variances = np.zeros((_BATCH, 3)), np.zeros(_BATCH), np.zeros(_BATCH)
     _measure(maps, shares, seeds, np.empty((rule.iterations, 3)), centres, scales, variances)
-    return Categories(*(rows[variances > rule.variance] for rows in (maps, shares, seeds, centres, scales)))
+    return Categories._make(
+        rows[variances > rule.variance] for rows in (maps, shares, seeds, centres, scales)
+    )
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

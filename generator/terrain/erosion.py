@@ -29,13 +29,17 @@ def hydraulic_erosion(
         steps: Rounds of routing and cutting.
     """
     eroded = np.array(height, np.float32, order="C")
+    if not np.isfinite(eroded).all():
+        raise ValueError("water cannot be routed over heights that are not finite")
     flat, columns = eroded.reshape(-1), eroded.shape[1]
     border = np.ones(eroded.shape, np.bool_)
     border[1:-1, 1:-1] = False
     order, receiver = np.empty((2, flat.size), np.int32)
     run = np.empty(flat.size, np.float32)
     for _ in range(steps):
-        level = ((flat - flat.min()) * ((_LEVELS - 1) / max(np.ptp(flat), cell / _LEVELS))).astype(np.int32)
+        level = ((flat - flat.min()) * ((_LEVELS - 1) / max(float(np.ptp(flat)), cell / _LEVELS))).astype(
+            np.int32
+        )
         _route(flat, level, border.reshape(-1), columns, order, receiver, run)
         _cut_and_carry(flat, order, receiver, run, float(strength), float(settling))
     return eroded

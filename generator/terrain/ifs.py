@@ -19,7 +19,7 @@ def terrain_maps(rng: np.random.Generator, cuts: int, hurst: float) -> NDArray[n
     knots = rng.standard_normal(u.shape) * ((u > 0) & (v > 0) & (u + v < cuts))
     upright = np.argwhere(u + v < cuts)[:, None] + [(0, 0), (1, 0), (0, 1)]
     inverted = np.argwhere(u + v < cuts - 1)[:, None] + [(1, 1), (0, 1), (1, 0)]
-    tiles = np.concatenate([upright, inverted])
+    tiles: NDArray[np.intp] = np.concatenate([upright, inverted], dtype=np.intp)
     turns = rng.random((len(tiles), 3)).argsort(axis=1)
     tiles = np.take_along_axis(tiles, turns[..., None], axis=1)
     corners = np.dstack([tiles / cuts, knots[tiles[..., 0], tiles[..., 1]]])
@@ -38,7 +38,8 @@ def attractor_heights(
     """
     cuts = math.isqrt(len(maps))
     owner = np.zeros(2 * cuts**2, np.intp)
-    owner[_tile(*(maps[:, :2, :2].sum(axis=2) / 3 + maps[:, :2, 3]).T, cuts)] = np.arange(len(maps))
+    middles = maps[:, :2, :2].sum(axis=2) / 3 + maps[:, :2, 3]
+    owner[_tile(middles[:, 0], middles[:, 1], cuts)] = np.arange(len(maps))
     terms = np.ascontiguousarray(maps.reshape(-1, 12).T)
     x, y = xy.T
     height, weight = np.zeros(len(xy)), np.ones(len(xy))
@@ -46,6 +47,8 @@ def attractor_heights(
         xx, xy_, _, x0, yx, yy, _, y0, zx, zy, zz, z0 = terms.take(owner.take(_tile(x, y, cuts)), axis=1)
         x, y, area = x - x0, y - y0, xx * yy - xy_ * yx
         x, y = (yy * x - xy_ * y) / area, (xx * y - yx * x) / area
+        x, y = np.maximum(x, 0), np.maximum(y, 0)  # each step magnifies the rounding of a point on an edge
+        x, y = (x, y) / np.maximum(x + y, 1)
         height += weight * (zx * x + zy * y + z0)
         weight *= zz
     return height

@@ -87,7 +87,7 @@ def _fbm_window(terrain: Terrain, x: NDArray, y: NDArray, rng: np.random.Generat
 
 
 def _ifs_window(terrain: Terrain, x: NDArray, y: NDArray, rng: np.random.Generator) -> NDArray:
-    """The terrain is the largest square in the attractor's triangle, whose heights deviate by about a half."""
+    """The terrain is the largest square in the attractor, whose heights deviate by about a half."""
     maps = terrain_maps(rng, int(rng.integers(*terrain.ifs_cuts, endpoint=True)), rng.uniform(*terrain.hurst))
     xy = np.dstack(np.meshgrid(x, y)).reshape(-1, 2) / (2 * terrain.side)
     heights = attractor_heights(maps, xy, detail=math.dist(xy[0], xy[1]))
