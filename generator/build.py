@@ -16,14 +16,13 @@ from fractalgen.generator.io.config import load_config, override, require
 from fractalgen.generator.io.console import say
 from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.io.folder import Folder
-from fractalgen.generator.io.manifest import Format, Manifest, require_scene_count
+from fractalgen.generator.io.manifest import ASSETS, Format, Manifest, require_scene_count
 from fractalgen.generator.io.scene import COLUMNS, Scene
 from fractalgen.generator.io.shard import Shard
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.recipes import Assets, Recipe, recipe_named
 from fractalgen.generator.writer import Cost, Writer, claim, program
 
-ASSETS = "assets.npz"
 MAX_SHARD_SCENES = 32
 MIN_SHARDS = 16
 """A small build is cut into smaller shards, so that it still keeps every worker busy."""
@@ -50,7 +49,7 @@ def build(
 ) -> Shards:
     """Make ``scenes`` scenes in a folder or at an fsspec URL.
 
-    Run again, it finishes what is missing and repairs what is damaged; with more ``scenes`` it extends the set.
+    Run again, it finishes what is missing and repairs what is damaged; more ``scenes`` extend the set.
 
     Args:
         recipe: "survey", "paper" or "cad".
@@ -88,7 +87,7 @@ def build(
         )
         cost = _cost(writer.folder, plan, maker, assets, first)
         writer.begin(plan, cost)
-        if packed != _packed_assets(writer.folder, plan):
+        if plan.read_assets(writer.folder) is None:
             writer.folder.write(ASSETS, packed)
         make = partial(_scene, writer.folder.url, plan.identity)
         totals = writer.fill(plan, lambda index: partial(make, index), cost, workers, scheduler)
@@ -96,7 +95,7 @@ def build(
 
 
 def _boundaries(writer: Writer, scenes: int) -> tuple[int, ...]:
-    """Keep the shards that were planned before, so that none is written twice, and add those that are needed."""
+    """Keep the shards that were planned before, so that none is written twice, and add the rest."""
     kept = [0]
     if old := writer.previous:
         held = old.scenes if old.totals else max((shard.stop for shard in writer.written(old)), default=0)
@@ -113,7 +112,7 @@ def _boundaries(writer: Writer, scenes: int) -> tuple[int, ...]:
 def _assets(writer: Writer, maker: Recipe, config: Any, seed: int) -> tuple[Assets, bytes]:
     """The stored assets if they are sound, or else new ones; and their file's content."""
     old = writer.previous
-    if old and (packed := _packed_assets(writer.folder, old)):
+    if old and (packed := old.read_assets(writer.folder)):
         return _unpacked(old, packed), packed
     assets, file = maker.prepare(config, seed), io.BytesIO()
     np.savez(file, allow_pickle=False, **assets.arrays)
@@ -123,14 +122,6 @@ def _assets(writer: Writer, maker: Recipe, config: Any, seed: int) -> tuple[Asse
             "restore the file, or build in an empty folder"
         )
     return assets, file.getvalue()
-
-
-def _packed_assets(folder: Folder, manifest: Manifest) -> bytes | None:
-    try:
-        packed = folder.read(ASSETS, 0, folder.size(ASSETS))
-    except FileNotFoundError:
-        return None
-    return packed if _sha256(packed) == manifest.assets else None
 
 
 def _unpacked(manifest: Manifest, packed: bytes) -> Assets:
@@ -169,7 +160,7 @@ def _stored_recipe(url: str, identity: str) -> tuple[Recipe, Assets]:
     """Each worker reads the assets from the folder once, so they never pass through the scheduler."""
     folder = Folder(url)
     manifest = Manifest.read(folder)
-    packed = _packed_assets(folder, manifest)
+    packed = manifest.read_assets(folder)
     if packed is None or manifest.identity != identity:
         raise FractalgenError(f"{folder} was changed during the build; run the command again")
     return recipe_named(manifest.source["recipe"]), _unpacked(manifest, packed)

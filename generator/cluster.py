@@ -38,10 +38,12 @@ _LOCAL_SETTINGS = {
 
 def local_workers(workers: int | None) -> int:
     """The number asked for, or one for each core that this process may use."""
-    from dask.system import CPU_COUNT
+    if workers is None:
+        from dask.system import CPU_COUNT
 
-    require(workers is None or workers > 0, "workers", workers, "at least 1")
-    return workers or CPU_COUNT
+        return CPU_COUNT
+    require(workers > 0, "workers", workers, "at least 1")
+    return workers
 
 
 @contextmanager
@@ -80,7 +82,7 @@ def cluster(workers: int | None = None, scheduler: str | None = None) -> Iterato
 
 @contextmanager
 def _spawning_quietly() -> Iterator[None]:
-    """Keep workers from running the user's script again, and their thread limits from staying in this process."""
+    """Keep workers from running the user's script again, and their thread limits out of this process."""
     main, environment = sys.modules["__main__"], dict(os.environ)
     spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
     try:
@@ -96,6 +98,7 @@ def results(client: "Client", tasks: Iterable[Callable[[], Result]]) -> Iterator
     """Run tasks and yield their results as they finish. A lost worker's tasks run again."""
     from distributed import KilledWorker, as_completed
     from distributed.client import FutureCancelledError
+    from distributed.comm import CommClosedError
 
     waiting, running = iter(tasks), as_completed(loop=client.loop, with_results=True, raise_errors=False)
     if not client.nthreads():
@@ -116,5 +119,5 @@ def results(client: "Client", tasks: Iterable[Callable[[], Result]]) -> Iterator
         raise FractalgenError(
             "a task ended every worker that ran it, most likely for lack of memory; use fewer --workers"
         ) from error
-    except FutureCancelledError as error:
+    except (FutureCancelledError, CommClosedError) as error:
         raise FractalgenError("lost the Dask scheduler; run the command again to continue") from error

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.generator.io.shard import REPAIR
 from fractalgen.generator.io.shards import Shards
 
 _LISTED = 12
@@ -41,17 +42,11 @@ def summarise(path: str | Path, *, verify: bool = False) -> dict[str, Any]:
 def _verify(shards: Shards) -> None:
     from fractalgen.generator.io.console import progress
 
-    faults = []
     with progress("checking shards", len(shards.manifest.boundaries) - 1) as advance:
-        for error in shards.damage():
-            advance()
-            if error:
-                faults.append(f"{error.file} {error.fault}")
+        faults = [f"{error.file} {error.fault}" for error in shards.damage(advance)]
     if faults:
         more = f", and {len(faults) - _LISTED:,} more are damaged" if len(faults) > _LISTED else ""
-        raise FractalgenError(
-            f"{', '.join(faults[:_LISTED])}{more}; to repair, run the command that made the shards again"
-        )
+        raise FractalgenError(f"{', '.join(faults[:_LISTED])}{more}; {REPAIR}")
 
 
 def describe(summary: dict[str, Any]) -> str:

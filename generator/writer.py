@@ -24,7 +24,7 @@ from fractalgen.generator.cluster import cluster, local_workers, results
 from fractalgen.generator.io.classes import ClassMap
 from fractalgen.generator.io.console import progress, say
 from fractalgen.generator.io.errors import FractalgenError
-from fractalgen.generator.io.folder import UNFINISHED, Folder
+from fractalgen.generator.io.folder import DRAFT, Folder
 from fractalgen.generator.io.lock import locked
 from fractalgen.generator.io.manifest import MANIFEST, Format, Manifest, Totals
 from fractalgen.generator.io.scene import COLUMNS, Scale, Scene
@@ -33,6 +33,9 @@ from fractalgen.generator.io.shards import Shards
 
 Source = Scene | Callable[[], Iterable[Scene]]
 """A scene, or a picklable function that yields one in parts. The first part gives the name and label."""
+
+_Outcome = tuple[int, Totals, DamagedShardError | None]
+"""A shard's scene count and totals, and why it had to be written."""
 
 SMALL_JOB_SECONDS = 6.0
 """Less work than this is done in the calling process, since starting workers would take longer."""
@@ -86,7 +89,7 @@ def write_shards(
     ends = list(accumulate((sum(map(len, shards)) for shards in splits.values()), initial=0))
     plan = Manifest(
         format=cast(Format, format),
-        source=source,
+        source=json.loads(json.dumps(source)),
         program=program(),
         scale=scale,
         resolution=resolution,
@@ -97,13 +100,17 @@ def write_shards(
     )
     cost = Cost(bytes=expected_bytes, seconds=expected_bytes / _CONVERTED_BYTES_PER_SECOND)
     with claim(out, source, format) as writer:
-        if (old := writer.previous) and (old.identity, old.boundaries) != (plan.identity, plan.boundaries):
+        if (old := writer.previous) and _layout(old) != _layout(plan):
             raise FractalgenError(f"{out} holds other scenes; choose another folder, or delete it")
         writer.begin(plan, cost)
         totals = writer.fill(plan, sources.__getitem__, cost, workers, scheduler)
         return writer.finish(
             replace(plan, classes=classes(totals.codes())) if callable(classes) else plan, totals
         )
+
+
+def _layout(manifest: Manifest) -> tuple[object, ...]:
+    return manifest.identity, manifest.boundaries, manifest.splits
 
 
 @cache
@@ -119,7 +126,7 @@ def claim(out: str | Path, source: Mapping[str, Any], format: str) -> Iterator["
     with locked(folder):
         previous = _previous(folder, source, format)
         for name in folder.names():
-            if name.startswith(".") and name.endswith(UNFINISHED):
+            if name.endswith(DRAFT):
                 folder.remove(name)
         yield Writer(folder, previous)
 
@@ -165,12 +172,12 @@ class Writer:
         return (scenes for scenes in plan.shards() if shard_name(scenes) + INDEX_SUFFIX in names)
 
     def begin(self, plan: Manifest, cost: Cost) -> None:
-        """Check the room on the disk and record the plan. A finished set stays readable while it is checked."""
+        """Check the room on the disk and record the plan. A finished set stays readable during repair."""
         needed = cost.bytes * (1 - sum(map(len, self.written(plan))) / plan.scenes)
         if needed > (free := self.folder.free_bytes()):
             raise FractalgenError(
-                f"the shards need about {needed / 1e6:,.0f} MB and {self.folder} has {free / 1e6:,.0f} MB free; "
-                "free some space, or choose another folder"
+                f"the shards need about {needed / 1e6:,.0f} MB and {self.folder} has "
+                f"{free / 1e6:,.0f} MB free; free some space, or choose another folder"
             )
         if self.previous is None or self.previous.boundaries != plan.boundaries:
             plan.write(self.folder)
@@ -193,16 +200,17 @@ class Writer:
             for scenes in plan.shards()
         )
         totals = Totals()
+        was_finished = self.previous and self.previous.totals and self.previous.scenes == plan.scenes
         with ExitStack() as stack:
             advance = stack.enter_context(progress("scenes", plan.scenes))
             if workers == 1 and scheduler is None:
-                outcomes: Iterable[tuple[int, Totals, str]] = (task() for task in tasks)
+                outcomes: Iterable[_Outcome] = (task() for task in tasks)
             else:
                 _compile(Shard(self.folder, plan, range(1)))
                 outcomes = results(stack.enter_context(cluster(workers, scheduler)), tasks)
-            for scenes, added, repair in outcomes:
-                if repair:
-                    say(repair)
+            for scenes, added, damage in outcomes:
+                if damage and (was_finished or not damage.file.endswith(INDEX_SUFFIX)):
+                    say(f"repaired: {damage.file} {damage.fault}")
                 totals += added
                 advance(scenes, f"{totals.points:,} points")
         return totals
@@ -213,6 +221,8 @@ class Writer:
             say("the digest has changed: the repaired scenes differ from those first written")
         if (finished := replace(plan, totals=totals)) != old:
             finished.write(self.folder)
+        size = f"{totals.points:,} points, {totals.bytes / 1e6:,.1f} MB"
+        say(f"{self.folder} holds {plan.scenes:,} scenes, {size}")
         return Shards(self.folder.shown)
 
 
@@ -221,8 +231,8 @@ def _compile(shard: Shard) -> None:
     shard.encode(0, [Scene(xyz=np.zeros((1, 3)), codes=np.zeros(1, np.uint16))])
 
 
-def _ensure(shard: Shard, sources: list[Source], version: str) -> tuple[int, Totals, str]:
-    """The task: keep a sound shard, or write it. Returns its scene count, its totals and any notice of repair."""
+def _ensure(shard: Shard, sources: list[Source], version: str) -> _Outcome:
+    """The task: keep a sound shard, or write it."""
     if version != program():
         raise FractalgenError(f"a worker has fractalgen {program()}; install {version} on every worker")
     try:
@@ -232,10 +242,8 @@ def _ensure(shard: Shard, sources: list[Source], version: str) -> tuple[int, Tot
             f"a worker cannot see {shard.folder}; choose a folder or URL that all machines share"
         ) from None
     try:
-        return len(sources), shard.verify(), ""
+        return len(sources), shard.verify(), None
     except DamagedShardError as error:
-        unwritten = error.file.endswith(INDEX_SUFFIX) and error.fault == "is missing"
-        repair = "" if unwritten else f"repaired {error.file}, which {error.fault}"
-    shard.folder.remove(shard.index_file)
+        damage = DamagedShardError(error.file, error.fault)  # without the traceback, which cannot be pickled
     scenes = ([source] if isinstance(source, Scene) else source() for source in sources)
-    return len(sources), shard.write(scenes), repair
+    return len(sources), shard.write(scenes), damage

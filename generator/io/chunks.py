@@ -38,10 +38,11 @@ class Chunk(NamedTuple):
     codes: NDArray[np.uint32]
 
 
-def plane_count(columns: Sequence[str]) -> int:
-    return _packed(tuple(columns)).itemsize
+def plane_count(columns: tuple[str, ...]) -> int:
+    return _packed(columns).itemsize
 
 
+@cache
 def _packed(columns: tuple[str, ...]) -> np.dtype:
     return np.dtype(
         [("xyz", np.int32, 3), ("codes", np.uint16), *((name, COLUMNS[name]) for name in columns)]
@@ -56,7 +57,7 @@ def _padded(columns: tuple[str, ...]) -> np.dtype:
 
 
 def quantise(parts: Iterable[Scene], columns: tuple[str, ...], resolution: float) -> Records:
-    """Turn each part into records as it comes. A column that a part lacks is zero, and is left out of the header."""
+    """Turn each part into records as it comes. The header lists the columns that every part had."""
     record = _padded(columns)
     header = Scene(xyz=np.empty((0, 3)), codes=np.empty(0, np.uint16))
     origin, filled, blocks, count = np.zeros(3), set(columns), [], 0
@@ -120,14 +121,14 @@ def encode(rows: NDArray[np.int32], planes: int) -> Iterator[Chunk]:
 
 
 class Decoder:
-    """Collects the points of up to ``capacity`` that lie in a box, from chunks put in ``planes`` in turn."""
+    """Collects the points that lie in a box, from chunks that are put in ``planes`` and added in turn."""
 
     def __init__(
         self, columns: tuple[str, ...], origin: NDArray, resolution: float, box: Box | None, capacity: int
     ) -> None:
         self._record = _padded(columns)
         words = self._record.itemsize // 4
-        self.planes = np.empty((self._record.fields["padding"][1], CHUNK_POINTS), np.uint8)  # type: ignore[index]
+        self.planes = np.empty((plane_count(columns), CHUNK_POINTS), np.uint8)
         self._words = np.empty((words, CHUNK_POINTS), np.uint32)
         self._frame = np.array(
             [*origin, resolution, *(box or (-np.inf, -np.inf, np.inf, np.inf))], np.float64

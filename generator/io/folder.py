@@ -11,7 +11,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from fractalgen.generator.io.errors import FractalgenError
 
-UNFINISHED = ".part"
+DRAFT = ".fractalgen-draft"
 """The suffix of a local file while it is being written."""
 
 
@@ -41,17 +41,19 @@ class Folder:
         files = self._files()
         files.invalidate_cache()
         try:
-            return {path.rstrip("/").rpartition("/")[2] for path in files.ls(self._root, detail=False)}
+            paths = {path.rstrip("/") for path in files.ls(self._root, detail=False)}
         except FileNotFoundError:
             return set()
+        return {path.rpartition("/")[2] for path in paths - {self._root}}
 
     def read(self, name: str, start: int, stop: int) -> bytes:
         """A range of a file's bytes, or as much of it as there is."""
-        if self.local is None:
+        try:
             return self._files().cat_file(f"{self._root}/{name}", start=start, end=stop)
-        with (self.local / name).open("rb") as file:
-            file.seek(start)
-            return file.read(stop - start)
+        except OSError:
+            if self.size(name) > start:
+                raise
+            return b""  # object stores refuse a range that begins past the end
 
     def size(self, name: str) -> int:
         files = self._files()
@@ -61,7 +63,7 @@ class Folder:
     def write(self, name: str, content: bytes) -> None:
         """Put a file in place in one step: by renaming on a disk, and by one upload elsewhere."""
         files, path = self._files(), f"{self._root}/{name}"
-        draft = path if self.local is None else f"{self._root}/.{uuid.uuid4().hex}{UNFINISHED}"
+        draft = path if self.local is None else f"{self._root}/.{uuid.uuid4().hex}{DRAFT}"
         try:
             files.makedirs(path.rpartition("/")[0], exist_ok=True)
             files.pipe_file(draft, content)
@@ -72,7 +74,8 @@ class Folder:
                 Path(draft).unlink(missing_ok=True)
             remedy = "free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "put that right"
             raise FractalgenError(
-                f"cannot write {self.show(name)}: {error.strerror or error}; {remedy} and run the command again"
+                f"cannot write {self.show(name)}: {error.strerror or error}; "
+                f"{remedy} and run the command again"
             ) from error
 
     def remove(self, name: str) -> None:

@@ -21,6 +21,7 @@ Format = Literal["zarr", "hdf5"]
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+ASSETS = "assets.npz"
 CHUNK_POINTS = 4096
 MAX_SCENES = 10_000_000
 MAX_SCENE_POINTS = 250_000_000
@@ -88,7 +89,7 @@ class Manifest:
     """What ``manifest.json`` holds.
 
     Attributes:
-        source: JSON that decides the content: ``recipe``, ``config`` and ``seed``, or ``dataset`` and its files.
+        source: JSON that decides the content: a recipe, config and seed, or a data set and its files.
         program: The version of fractalgen that began the set.
         resolution: The step of the coordinates, in metres.
         stored_columns: The columns that a chunk has room for. ``columns`` are those that every scene fills.
@@ -155,7 +156,15 @@ class Manifest:
         }
         table["checksum"] = fingerprint(table)
         lines = ",\n".join(f' "{name}": {json.dumps(value)}' for name, value in table.items())
-        folder.write(MANIFEST, f"{{\n{lines}\n}}\n".encode())
+        write_json(folder, MANIFEST, f"{{\n{lines}\n}}\n".encode())
+
+    def read_assets(self, folder: Folder) -> bytes | None:
+        """The content of the recipe's file of arrays, or None if it is missing or damaged."""
+        try:
+            content = folder.read(ASSETS, 0, folder.size(ASSETS))
+        except FileNotFoundError:
+            return None
+        return content if hashlib.sha256(content).hexdigest() == self.assets else None
 
     @classmethod
     def read(cls, folder: Folder) -> Self:
@@ -189,6 +198,15 @@ class Manifest:
             "totals": table["totals"] and Totals.from_json(table["totals"]),
         }
         return cls(**table | typed)
+
+
+def write_json(folder: Folder, name: str, content: bytes) -> None:
+    """Write a manifest or an index, unless it is more than a reader accepts."""
+    if len(content) > MAX_JSON_BYTES:
+        raise FractalgenError(
+            f"{folder.show(name)} would be over {MAX_JSON_BYTES // 2**20} MiB; use fewer or smaller scenes"
+        )
+    folder.write(name, content)
 
 
 def require_scene_count(scenes: int) -> None:

@@ -20,14 +20,17 @@ from fractalgen.generator.io.manifest import (
     Manifest,
     Totals,
     fingerprint,
+    write_json,
 )
 from fractalgen.generator.io.scene import Box, Scene
 from fractalgen.generator.io.stores import STORES
 
 INDEX_SUFFIX = ".jsonl"
+REPAIR = "to repair, run the same `fractalgen build` or `convert` again"
 
 _POINTS, _CHECKSUM, _BOUNDS = 0, 1, slice(2, 8)
 _READ_BYTES = 2**23
+_MAX_OFFSET = 2**40
 
 
 class DamagedShardError(FractalgenError):
@@ -38,7 +41,7 @@ class DamagedShardError(FractalgenError):
         self.file, self.fault = file, fault
 
     def __str__(self) -> str:
-        return f"{self.file} {self.fault}; to repair it, run the command that made the shards again"
+        return f"{self.file} {self.fault}; {REPAIR}"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -101,7 +104,7 @@ class Shard:
         text = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in [header, *entries]).encode()
         for name, content in files.items():
             self.folder.write(name, content)
-        self.folder.write(self.index_file, text + b"%d\n" % google_crc32c.value(text))
+        write_json(self.folder, self.index_file, text + b"%d\n" % google_crc32c.value(text))
         return totals
 
     def encode(self, index: int, parts: Iterable[Scene]) -> tuple[dict[str, Any], list[bytes], Totals]:
@@ -113,7 +116,7 @@ class Shard:
         code_counts: Counter[int] = Counter()
         for number, chunk in enumerate(encode(rows, plane_count(self.columns))):
             stored.append(self.store.compress(chunk.planes))
-            chunks.append([len(chunk.codes), _checksum(chunk.planes), *chunk.bounds])
+            chunks.append([len(chunk.codes), google_crc32c.value(chunk.planes), *chunk.bounds])
             histogram = np.bincount(chunk.codes)
             codes = np.flatnonzero(histogram)
             for code, points in zip(codes.tolist(), histogram[codes].tolist(), strict=True):
@@ -131,8 +134,9 @@ class Shard:
 
     def verify(self) -> Totals:
         """Check every byte of every file, and return the shard's totals."""
-        header = json.loads(self._index_lines()[0])
+        lines = self._index_lines()
         try:
+            header = json.loads(lines[0])
             files = [(name, int(size), int(checksum)) for name, (size, checksum) in header["files"].items()]
             totals = Totals.from_json(header["totals"])
         except MALFORMED as error:
@@ -173,7 +177,7 @@ class Shard:
                 self.store.decompress(content, decoder.planes)
             except ValueError:
                 raise self._damaged(self.data_file, "fails its checksum") from None
-            if _checksum(decoder.planes) != checksum:
+            if google_crc32c.value(decoder.planes) != checksum:
                 raise self._damaged(self.data_file, "fails its checksum")
             decoder.add(count)
         return decoder.scene(columns, info.name, info.label)
@@ -210,10 +214,6 @@ class Shard:
         return DamagedShardError(self.folder.show(name), fault)
 
 
-def _checksum(planes: NDArray[np.uint8]) -> int:
-    return google_crc32c.value(planes)
-
-
 def _scene_info(entry: dict[str, Any], resolution: float) -> SceneInfo:
     chunks = np.array(entry["chunks"], np.int64).reshape(-1, 8)
     places = np.array(entry["bytes"], np.int64).reshape(len(chunks), 2)
@@ -222,7 +222,7 @@ def _scene_info(entry: dict[str, Any], resolution: float) -> SceneInfo:
     codes = np.unique(code_of)
     if (
         ((points < 1) | (points > CHUNK_POINTS)).any()
-        or ((places < 0).any() or (places[:, 1] > _READ_BYTES).any())
+        or ((places < 0) | (places > [_MAX_OFFSET, _READ_BYTES])).any()
         or max(points.sum(), len(chunks) * len(codes)) > MAX_SCENE_POINTS
     ):
         raise ValueError("it claims impossible counts")

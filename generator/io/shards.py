@@ -1,16 +1,15 @@
 """Reading a finished shard set. ``shards/README.md`` specifies the format."""
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.io.folder import Folder
-from fractalgen.generator.io.manifest import MANIFEST, Manifest, Totals
+from fractalgen.generator.io.manifest import ASSETS, MANIFEST, Manifest, Totals
 from fractalgen.generator.io.scene import Box, Scene
 from fractalgen.generator.io.shard import DamagedShardError, SceneInfo, Shard
 
@@ -25,8 +24,14 @@ class Shards:
     """
 
     def __init__(self, location: str | Path) -> None:
-        self.folder = Folder(location)
-        self.manifest = Manifest.read(self.folder)
+        folder = Folder(location)
+        self.__setstate__((folder, Manifest.read(folder)))
+
+    def __getstate__(self) -> tuple[Folder, Manifest]:
+        return self.folder, self.manifest  # a copy keeps these scenes, even if the set is extended
+
+    def __setstate__(self, state: tuple[Folder, Manifest]) -> None:
+        self.folder, self.manifest = state
         if self.manifest.totals is None:
             raise FractalgenError(
                 f"the shards in {self.folder} are unfinished; wait for the command that makes them, "
@@ -34,9 +39,6 @@ class Shards:
             )
         self.totals: Totals = self.manifest.totals
         self._located = lru_cache(_CACHED_SCENES)(partial(_locate, self.folder, self.manifest))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Shards, (self.folder.url,)
 
     def __len__(self) -> int:
         return self.manifest.scenes
@@ -76,18 +78,20 @@ class Shards:
         shard, info = self._located(index)
         return shard.read(info, np.array([chunk]), None, self.manifest.columns)
 
-    def damage(self) -> Iterator[DamagedShardError | None]:
-        """Check every byte, and yield for each shard what is wrong with it, or None."""
-        totals, sound = Totals(), True
+    def damage(self, checked: Callable[[], None] = lambda: None) -> list[DamagedShardError]:
+        """Check every byte and list what is wrong. ``checked`` is called after each shard."""
+        totals, faults = Totals(), []
         for scenes in self.manifest.shards():
             try:
                 totals += Shard(self.folder, self.manifest, scenes).verify()
-                yield None
             except DamagedShardError as error:
-                sound = False
-                yield error
-        if sound and totals.digest != self.digest:
-            yield DamagedShardError(self.folder.show(MANIFEST), "has another digest than its shards")
+                faults.append(error.with_traceback(None))
+            checked()
+        if not faults and totals.digest != self.digest:
+            faults.append(DamagedShardError(self.folder.show(MANIFEST), "has another digest than its shards"))
+        if self.manifest.assets and self.manifest.read_assets(self.folder) is None:
+            faults.append(DamagedShardError(self.folder.show(ASSETS), "is missing or fails its checksum"))
+        return faults
 
     def _columns(self, names: Sequence[str] | None) -> Sequence[str]:
         for name in names or ():
