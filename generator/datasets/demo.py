@@ -1,0 +1,47 @@
+"""A small simulated survey that needs no download: it is written where the data folder is absent or empty."""
+
+import tempfile
+from pathlib import Path
+
+from fractalgen.generator.datasets import las as own_folder
+from fractalgen.generator.datasets.description import Dataset, Tile
+from fractalgen.generator.io import las
+from fractalgen.generator.io.classes import ClassMap
+from fractalgen.generator.io.console import say
+
+SEED = 20_260_101
+"""Far from the seeds that shards are built with, so that a model has not seen these tiles."""
+TILES = {"train": 6, "val": 2, "test": 2}
+WIDTH, DENSITY = 80.0, 6.0  # metres, and pulses/m2
+
+
+def tiles(data: Path) -> list[Tile]:
+    if not data.exists() or (data.is_dir() and not any(data.iterdir())):
+        write(data)
+    return own_folder.tiles(data)
+
+
+def write(data: Path) -> None:
+    """The folder appears whole or not at all."""
+    from fractalgen.generator.recipes import survey
+
+    say(f"writing {sum(TILES.values())} simulated tiles to {data}")
+    assets = survey.prepare(survey.Config(width=WIDTH, density=DENSITY, land_use="suburb"), SEED)
+    data = data.resolve()
+    data.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=data.parent) as scratch:
+        draft = Path(scratch, "tiles")
+        for index, split in enumerate(split for split, count in TILES.items() for _ in range(count)):
+            (draft / split).mkdir(parents=True, exist_ok=True)
+            las.write_scene(draft / split / f"tile_{index}.laz", survey.scene(assets, index), assets.classes)
+        if data.exists():
+            data.rmdir()
+        draft.rename(data)
+
+
+DATASET = Dataset(
+    missing="name a folder that is empty or does not exist, and the tiles are written there",
+    tiles=tiles,
+    classes=ClassMap.parse("ground=2 vegetation=5,3,4 building=6 other=1,14,15"),
+    scale="airborne",
+)

@@ -1,0 +1,51 @@
+"""A user's own LAS, LAZ, PLY or text files, with any or none of train/, val/ and test/."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from fractalgen.generator.datasets.description import Dataset, Tile, read_tile, split_of
+from fractalgen.generator.datasets.labels import OVERLAP, OVERLAP_FLAG, WITHHELD
+from fractalgen.generator.io import files
+from fractalgen.generator.io.console import say
+from fractalgen.generator.io.scene import Scene
+
+
+def tiles(data: Path) -> list[Tile]:
+    if data.is_file():
+        files.format_of(data)
+        return [Tile(name=data.stem, split=None, paths=(data,))]
+    splits = {path: split_of(path, data) for path in files.point_files(data)}
+    if any(splits.values()) and (loose := [path for path, split in splits.items() if split is None]):
+        say(f"left out, as they are in none of train, val and test: {len(loose):,} files, such as {loose[0]}")
+        splits = {path: split for path, split in splits.items() if split}
+    stems = Counter(path.stem for path in splits)
+    return [
+        Tile(
+            name=path.stem if stems[path.stem] == 1 else path.relative_to(data).as_posix(),
+            split=split,
+            paths=(path,),
+        )
+        for path, split in splits.items()
+    ]
+
+
+def read(tile: Tile, units: str | None) -> Iterator[Scene]:
+    """Points that are flagged as withheld or overlap get codes of their own, so that they are no labels."""
+    for part in read_tile(tile, units):
+        codes = part.codes.copy()
+        if "withheld" in part.columns:
+            codes[part.columns["overlap"] & (codes != OVERLAP)] = OVERLAP_FLAG
+            codes[part.columns["withheld"]] = WITHHELD
+        yield replace(part, codes=codes)
+
+
+DATASET = Dataset(
+    missing="put labelled LAS, LAZ, PLY or text files in {data}, or in train/, val/ and test/ inside it",
+    tiles=tiles,
+    read=read,
+    classes=None,
+    scale=None,
+    val_share=0.2,
+)

@@ -1,0 +1,29 @@
+"""OpenGF (Qin et al. 2021): ground filtering, with 151 training tiles, 9 for validation and 3 test sites."""
+
+from pathlib import Path
+
+from fractalgen.generator.datasets.description import Dataset, Scoring, Tile, tiles_in_splits
+from fractalgen.generator.io.classes import GROUND, UNCLASSIFIED, ClassMap, PointClass
+
+OUTLIER = 0
+
+
+def tiles(data: Path) -> list[Tile]:
+    return tiles_in_splits(data, ".laz", ".las")
+
+
+DATASET = Dataset(
+    missing="download it from https://github.com/Nathan-UW/OpenGF "
+    "and put Training/, Validation/ and Test/ there",
+    tiles=tiles,
+    classes=ClassMap(
+        (
+            PointClass(name="non_ground", codes=(1, OUTLIER), asprs=UNCLASSIFIED),
+            PointClass(name="ground", codes=(2,), asprs=GROUND),
+        )
+    ),
+    scale="airborne",
+    size=163,
+    test_size=3,
+    scoring=Scoring(outliers=(OUTLIER,), per_scene=True, terrain_rmse=True),
+)
