@@ -1,0 +1,35 @@
+"""``fractalgen export``: one scene of a shard set, as a file that other tools open."""
+
+import uuid
+from pathlib import Path
+
+from fractalgen.generator.io import las, ply
+from fractalgen.generator.io.console import say
+from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.generator.io.shards import Shards
+
+_WRITERS = {".laz": las.write_scene, ".las": las.write_scene, ".ply": ply.write_scene}
+
+
+def export(shards: str | Path | Shards, scene: int, out: str | Path) -> None:
+    """Write a scene with ASPRS classes, and its raw codes and instances as the fields "code" and "instance".
+
+    The file appears whole or not at all, and one that exists is refused.
+    """
+    out = Path(out)
+    if (suffix := out.suffix.lower()) not in _WRITERS:
+        raise FractalgenError(f"{out} has the suffix {suffix!r}; end it in {', '.join(_WRITERS)}")
+    if out.exists():
+        raise FractalgenError(f"{out} exists; choose another name, or delete it")
+    shards = shards if isinstance(shards, Shards) else Shards(shards)
+    points = shards.read(scene)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    draft = out.with_name(f".{uuid.uuid4().hex}{suffix}")
+    try:
+        _WRITERS[suffix](draft, points, shards.manifest.classes)
+        draft.replace(out)
+    except FractalgenError as error:
+        raise FractalgenError(str(error).replace(str(draft), str(out))) from error
+    finally:
+        draft.unlink(missing_ok=True)
+    say(f"wrote {len(points):,} points to {out}")
