@@ -4,12 +4,18 @@ import ctypes
 import platform
 from typing import Literal
 
+import psutil
 import torch
 
 from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.trainer.models.spec import ModelSpec
 
 Precision = Literal["auto", "bf16", "fp32"]
 
+_TRAINING_BYTES_A_POINT = {"kpconv-lite": 6_000, "kpconv": 16_000}
+_MOST_BYTES_A_POINT = 40_000
+_CPU_PASS_POINTS = 160_000
+"""A larger pass is no faster on a CPU."""
 _GLIBC_TRIM_THRESHOLD, _GLIBC_MMAP_THRESHOLD = -1, -3
 
 
@@ -36,6 +42,13 @@ def choose_dtype(device: torch.device, precision: Precision = "auto") -> torch.d
     elif precision == "auto":
         precision = "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
     return torch.bfloat16 if precision == "bf16" else torch.float32
+
+
+def crops_that_fit(spec: ModelSpec, device: torch.device) -> int:
+    """How many full crops one training pass may take, in half of the device's memory."""
+    total = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else psutil.virtual_memory().total
+    points = total // 2 // _TRAINING_BYTES_A_POINT.get(spec.name, _MOST_BYTES_A_POINT)
+    return max((points if device.type == "cuda" else min(points, _CPU_PASS_POINTS)) // spec.points, 1)
 
 
 def _keep_freed_memory() -> None:

@@ -36,7 +36,7 @@ class Box(NamedTuple):
     def grown(self, margin: float) -> "Box":
         return Box(self.west - margin, self.south - margin, self.east + margin, self.north + margin)
 
-    def holds(self, xyz: NDArray[np.floating]) -> NDArray[np.bool_]:
+    def holds(self, xyz: NDArray) -> NDArray[np.bool_]:
         """Which of the (n, 2 or 3) points lie inside."""
         x, y = xyz[:, 0], xyz[:, 1]
         return (x >= self.west) & (x < self.east) & (y >= self.south) & (y < self.north)

@@ -1,6 +1,6 @@
 """Crops of scenes, end to end in tensors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -9,7 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fractalgen.generator.io.classes import IGNORED
+from fractalgen.generator.io.classes import IGNORED, ClassMap
+from fractalgen.generator.io.scene import COLUMNS, Scene
+from fractalgen.trainer.data.floor import Floor
 from fractalgen.trainer.ops import Points
 
 
@@ -27,6 +29,22 @@ class Crop(NamedTuple):
     columns: Mapping[str, NDArray]
     labels: NDArray[np.int32]
     label: int = IGNORED
+
+    @classmethod
+    def of(
+        cls, scene: Scene, origin: NDArray, floor: Floor | None, classes: ClassMap | None = None
+    ) -> "Crop":
+        """A scene's points about a (3,) origin, with their heights over ``floor`` and their labels."""
+        columns = {name: column for name, column in scene.columns.items() if name in COLUMNS}
+        if "intensity" in columns:  # torch has few operations on uint16
+            columns["intensity"] = columns["intensity"].astype(np.float32)
+        if floor is not None:
+            columns["floor"] = floor.heights(scene.xyz)
+        xyz = np.empty(scene.xyz.shape, np.float32)
+        for axis in range(3):
+            np.subtract(scene.xyz[:, axis], origin[axis], out=xyz[:, axis])
+        labels = np.full(len(scene), IGNORED, np.int32) if classes is None else classes.indices(scene.codes)
+        return cls(xyz, columns, labels, IGNORED if scene.label is None else scene.label)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,14 +71,29 @@ class Batch:
             scene_labels=torch.tensor([crop.label for crop in crops]),
         )
 
-    def to(self, device: torch.device) -> Self:
-        def moved(tensor: Tensor) -> Tensor:
-            return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
-
+    def select(self, kept: Tensor) -> Self:
+        """The points that an (n,) mask keeps."""
+        offsets = torch.cat([self.points.offsets[:1], kept.cumsum(0)])[self.points.offsets]
         return replace(
             self,
-            points=Points(*map(moved, self.points)),
-            columns={name: moved(column) for name, column in self.columns.items()},
-            labels=moved(self.labels),
-            scene_labels=moved(self.scene_labels),
+            points=Points(self.points.xyz[kept], offsets),
+            sizes=tuple(offsets.diff().tolist()),
+            columns={name: column[kept] for name, column in self.columns.items()},
+            labels=self.labels[kept],
+        )
+
+    def to(self, device: torch.device) -> Self:
+        return self._with(lambda tensor: tensor.to(device, non_blocking=True))
+
+    def pin_memory(self) -> Self:
+        """Called by torch's loader."""
+        return self._with(Tensor.pin_memory)
+
+    def _with(self, change: Callable[[Tensor], Tensor]) -> Self:
+        return replace(
+            self,
+            points=Points(*map(change, self.points)),
+            columns={name: change(column) for name, column in self.columns.items()},
+            labels=change(self.labels),
+            scene_labels=change(self.scene_labels),
         )

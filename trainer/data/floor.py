@@ -12,8 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from fractalgen.generator.io.scene import Box
-
 WINDOWS = (5, 11, 23, 47, 95)
 """The sides of the openings, in cells of the floor."""
 REACH = WINDOWS[-1] + 3
@@ -44,18 +42,19 @@ class Floor:
         for key, tile in other._tiles.items():
             self._join(key, *tile)
 
-    def footprint(self) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-        """The south-west corners of the occupied cells, (m, 2) in metres, and their point counts."""
-        corners, counts = [np.empty((0, 2))], [np.empty(0, np.int64)]
+    def footprint(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The (m, 2) numbers along x and y of the occupied cells, and their point counts."""
+        cells, counts = [np.empty((0, 2), np.int64)], [np.empty(0, np.int64)]
         for key, (_, count) in sorted(self._tiles.items()):
-            corners.append((np.argwhere(count) + np.multiply(key, _TILE)) * self.cell)
+            cells.append(np.argwhere(count) + np.multiply(key, _TILE))
             counts.append(count[count > 0])
-        return np.concatenate(corners), np.concatenate(counts)
+        return np.concatenate(cells), np.concatenate(counts)
 
-    def heights(self, xyz: NDArray[np.float64], box: Box) -> NDArray[np.float32]:
-        """(n, HEIGHTS) metres above the own cell's lowest point and each opening, for points in the box."""
-        first = np.floor(np.array(box[:2]) / self.cell).astype(int) - REACH
-        last = np.floor(np.array(box[2:]) / self.cell).astype(int) + REACH
+    def heights(self, xyz: NDArray[np.float64]) -> NDArray[np.float32]:
+        """(n, HEIGHTS) metres above the own cell's lowest point and each opening, for a compact patch."""
+        x, y = xyz[:, 0], xyz[:, 1]
+        first = np.floor(np.array([x.min(), y.min()]) / self.cell).astype(int) - REACH
+        last = np.floor(np.array([x.max(), y.max()]) / self.cell).astype(int) + REACH
         low, corner = self._window(first, last + 1)
         solid = _without_pits(low, self.cell)
         levels = np.empty((*low.shape, HEIGHTS), np.float32)

@@ -1,0 +1,154 @@
+"""Choosing and reading training crops. Each is a pure function of the seed and its number."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fractalgen.generator.io.classes import IGNORED, ClassMap
+from fractalgen.generator.io.scene import Box, Scene
+from fractalgen.generator.io.shard import SceneInfo
+from fractalgen.generator.io.shards import Shards
+from fractalgen.trainer.data.batch import Crop
+from fractalgen.trainer.data.floor import Floor
+from fractalgen.trainer.models.features import columns_read
+from fractalgen.trainer.models.spec import FLOOR_CELLS, ModelSpec
+
+_CACHED_FLOORS = 256
+_POINTS_AT_ONCE = 4_000_000
+_SURPLUS = 1.25
+"""Points read for each one wanted, since a crop's size is only estimated from the chunks' bounds."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Crops:
+    """An endless sequence of crops from some scenes of a shard set.
+
+    Attributes:
+        classes: None where the objective needs no labels.
+        balance: A crop is centred on a class's points with a chance of their share to the power of
+            ``1 - balance``: 0 leaves the shares as they are, and 1 makes all classes alike.
+        east_limits: For partly labelled scenes, the x beyond which the labels are hidden.
+    """
+
+    shards: Shards
+    scenes: Sequence[int]
+    classes: ClassMap | None
+    spec: ModelSpec
+    seed: int
+    balance: float
+    east_limits: Mapping[int, float] = field(default_factory=dict)
+    _floors: dict[int, Floor] = field(default_factory=dict)
+
+    def __getitem__(self, number: int) -> Crop:
+        rng = np.random.default_rng([self.seed, number])
+        index = self._scene(number, rng)
+        info, limit = self.shards.info(index), self.east_limits.get(index, math.inf)
+        patch = self.shards.read_chunk(index, _draw(self._chunk_weights(index), rng))
+        centre = patch.xyz[_draw(self._code_weights(patch.codes) * (patch.xyz[:, 0] <= limit), rng)]
+        columns = [name for name in columns_read(self.spec.features) if name in self.shards.manifest.columns]
+        scene = self.shards.read(
+            index, Box(*centre[:2], *centre[:2]).grown(self._half_width(info, centre)), columns
+        )
+        if len(scene) > self.spec.points:
+            distance = np.maximum(abs(scene.xyz[:, 0] - centre[0]), abs(scene.xyz[:, 1] - centre[1]))
+            scene = scene.take(np.sort(distance.argpartition(self.spec.points)[: self.spec.points]))
+        crop = Crop.of(
+            scene, centre, self._floor(index) if "heights" in self.spec.features else None, self.classes
+        )
+        crop.labels[scene.xyz[:, 0] > limit] = IGNORED
+        return crop
+
+    @cached_property
+    def class_counts(self) -> NDArray[np.int64]:
+        """The points of each class in the scenes."""
+        assert self.classes is not None
+        if self.scenes == self.shards.manifest.splits["train"]:
+            counted = self.shards.code_counts("train")
+            codes, counts = np.array(list(counted)), np.array(list(counted.values()))
+        else:
+            infos = [self.shards.info(index) for index in self.scenes]
+            codes = np.concatenate([info.codes for info in infos])
+            counts = np.concatenate([info.code_counts.sum(0) for info in infos])
+        return np.bincount(self.classes.indices(codes) + 1, counts, len(self.classes) + 1)[1:].astype(
+            np.int64
+        )
+
+    def _scene(self, number: int, rng: np.random.Generator) -> int:
+        """Real tiles are drawn by weight. Generated scenes are alike, so each epoch visits each one once."""
+        if "recipe" not in self.shards.manifest.source:
+            return self.scenes[_draw(self._scene_weights, rng)]
+        count = len(self.scenes)
+        epoch, place = divmod(number, count)
+        stride, offset = np.random.default_rng([self.seed, epoch, 1]).integers(count, size=2).tolist()
+        while math.gcd(stride, count) != 1:
+            stride += 1
+        return self.scenes[(place * stride + offset) % count]
+
+    @cached_property
+    def _scene_weights(self) -> NDArray[np.float64]:
+        return np.array([self._chunk_weights(index).sum() for index in self.scenes])
+
+    def _chunk_weights(self, index: int) -> NDArray[np.float64]:
+        info = self.shards.info(index)
+        labelled = info.chunk_bounds[:, 1, 0] <= self.east_limits.get(index, math.inf)
+        return (info.code_counts @ self._code_weights(info.codes)) * labelled
+
+    def _code_weights(self, codes: NDArray[np.uint16]) -> NDArray[np.float64]:
+        if self.classes is None:
+            return np.ones(len(codes))
+        weights = np.maximum(self.class_counts, 1.0) ** -self.balance
+        return np.append(weights, 0.0)[self.classes.indices(codes)]
+
+    def _half_width(self, info: SceneInfo, centre: NDArray[np.float64]) -> float:
+        """Of the narrowest square that should hold enough points, if they lay evenly in their chunks."""
+        widths = self.spec.crop / 2 * 2 ** np.linspace(-6, 0, 49)[:, None, None]
+        near = np.abs(info.chunk_bounds[:, :, :2].mean(1) - centre[:2]).max(1).argsort()[:512]
+        low, high = (info.chunk_bounds[near, side, :2] - centre[:2] for side in (0, 1))
+        inside = (np.minimum(high, widths) - np.maximum(low, -widths) + 1e-6).clip(0) / (high - low + 1e-6)
+        enough = inside.prod(2) @ info.chunk_points[near] >= _SURPLUS * self.spec.points
+        return float(widths.ravel()[enough.argmax() if enough.any() else -1])
+
+    def _floor(self, index: int) -> Floor:
+        if index not in self._floors:
+            if len(self._floors) == _CACHED_FLOORS:
+                del self._floors[next(iter(self._floors))]
+            self._floors[index] = Floor(FLOOR_CELLS * self.spec.cell)
+            for part in scene_parts(self.shards, index):
+                self._floors[index].add(part.xyz)
+        return self._floors[index]
+
+
+def scene_parts(shards: Shards, index: int) -> Iterator[Scene]:
+    """All of a scene's points, in parts of bounded size."""
+    info = shards.info(index)
+    if info.points <= _POINTS_AT_ONCE:
+        return iter([shards.read(index, columns=())])
+    return (shards.read_chunk(index, chunk) for chunk in range(len(info.chunk_points)))
+
+
+def _draw(weights: NDArray[np.float64], rng: np.random.Generator) -> int:
+    sums = weights.cumsum()
+    return min(int(sums.searchsorted(rng.random() * sums[-1], side="right")), len(sums) - 1)
+
+
+def share_of_labels(
+    shards: Shards, scenes: Sequence[int], classes: ClassMap, fraction: float, seed: int
+) -> tuple[list[int], dict[int, float]]:
+    """Whole scenes in a seeded order, and the west of one more, that hold this share of the labelled points."""
+
+    def labelled(index: int) -> NDArray[np.int64]:
+        info = shards.info(index)
+        return info.code_counts @ (classes.indices(info.codes) != IGNORED)
+
+    order = np.random.default_rng(seed).permutation(scenes).tolist()
+    sums = np.cumsum([0, *(labelled(index).sum() for index in order)])
+    whole = int(sums[1:].searchsorted(fraction * sums[-1]))
+    last, wanted = order[whole], fraction * sums[-1] - sums[whole]
+    easts = shards.info(last).chunk_bounds[:, 1, 0]
+    by_east = easts.argsort()
+    limit = easts[by_east[labelled(last)[by_east].cumsum().searchsorted(wanted)]]
+    return order[: whole + 1], {last: float(limit)}

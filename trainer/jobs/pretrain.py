@@ -1,0 +1,38 @@
+"""``fractalgen pretrain``."""
+
+from pathlib import Path
+from typing import Any, get_args
+
+from fractalgen.generator.io.config import require
+from fractalgen.generator.io.shards import Shards
+from fractalgen.trainer.checkpoint import Weights
+from fractalgen.trainer.jobs.train import train
+from fractalgen.trainer.settings import settings
+from fractalgen.trainer.start import ObjectiveName
+from fractalgen.trainer.team import joined
+
+
+def pretrain(
+    shards: str | Path,
+    out: str | Path,
+    *,
+    objective: ObjectiveName = "supervised",
+    init: str | Path = "none",
+    device: str | None = None,
+    **options: Any,
+) -> None:
+    """Train a model on shards into the folder ``out``, or continue the run there.
+
+    Args:
+        options: ``model``, ``preset``, ``config``, ``features``, and any field of ``TrainConfig``.
+    """
+    require(
+        objective in get_args(ObjectiveName),
+        "objective",
+        objective,
+        f"one of {', '.join(get_args(ObjectiveName))}",
+    )
+    data, start = Shards(shards), None if init == "none" else Weights.load(init)
+    with joined(device) as team:
+        config = settings("pretrain", data.manifest, team.device.type, start and start.spec, **options)
+        train(data, Path(out), objective, config, start, team)

@@ -1,0 +1,49 @@
+"""A class for each point, by cross-entropy."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fractalgen.generator.io.classes import IGNORED
+from fractalgen.trainer.data.augment import AugmentConfig
+from fractalgen.trainer.data.batch import Batch
+from fractalgen.trainer.models.backbone import Backbone
+from fractalgen.trainer.models.layers import Linear
+from fractalgen.trainer.objectives.objective import Objective, Outcome
+
+_LOGITS_A_POINT = 64
+"""With more rows than this in the head, the loss takes a sample of the points, so its cost stays level."""
+
+
+class Supervised(Objective):
+    """``rows`` gives the class of each row of the head; a class's probability is the sum of its rows'."""
+
+    head: Linear
+    rows: Tensor
+
+    def __init__(
+        self, backbone: Backbone, augmentation: AugmentConfig, dtype: torch.dtype, rows: Sequence[int]
+    ) -> None:
+        super().__init__(backbone, augmentation, dtype)
+        self.head = Linear(backbone.width, len(rows))
+        self.register_buffer("rows", torch.tensor(rows, dtype=torch.int32), persistent=False)
+
+    def forward(self, batch: Batch, rng: np.random.Generator) -> Outcome:
+        features, penalty = self.backbone(self.view(batch, rng))
+        stride = min(-(-len(self.rows) // _LOGITS_A_POINT), len(features))
+        sample = slice(int(rng.integers(stride)), None, stride)
+        labels = batch.labels[sample]
+        probabilities = row_probabilities(self.head, features[sample])
+        right = (probabilities * (self.rows[:, None] == labels)).sum(0)
+        labelled = labels != IGNORED
+        count = labelled.sum().clamp(min=1)
+        loss = -((right + math.exp(-30)).log() * labelled).sum() / count
+        return Outcome(loss + penalty, (right >= probabilities.detach().amax(0)).sum() / count)
+
+
+def row_probabilities(head: Linear, features: Tensor) -> Tensor:
+    """(rows, n) float32: with the points along the last axis, a short softmax vectorises."""
+    return head(features).T.to(torch.float32, memory_format=torch.contiguous_format).softmax(0)
