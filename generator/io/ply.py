@@ -115,7 +115,7 @@ def write_scene(path: str | Path, scene: Scene, classes: ClassMap) -> None:
     values = dict(zip(fields.AXES, scene.xyz.T, strict=True)) | {
         name if name in _PLAIN_NAMES else f"scalar_{name}": column for name, column in scalars.items()
     }
-    points = np.rec.fromarrays(list(values.values()), names=list(values))
+    points = np.rec.fromarrays(list(values.values()), dtype=[(name, c.dtype) for name, c in values.items()])
     PlyData([PlyElement.describe(points, "vertex")], byte_order="<").write(str(path))
 
 

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import IO, Literal
@@ -56,10 +57,21 @@ class Table:
         """
         start = self.first_line
         while batch := list(islice(lines, fields.PART_POINTS)):
-            if parsed := list(self._parse(batch, start, dropped)):
-                rows = np.concatenate(parsed)
-                yield {meaning: rows[meaning] for meaning in self.places}
+            if parsed := self._parse_clean(batch) or list(self._parse(batch, start, dropped)):
+                yield self._fields(parsed[0] if len(parsed) == 1 else np.concatenate(parsed))
             start += len(batch)
+
+    def _fields(self, rows: NDArray) -> dict[str, NDArray]:
+        return {meaning: rows[meaning] for meaning in self.places}
+
+    def _parse_clean(self, lines: list[str]) -> list[NDArray]:
+        """The usual case, with no work for each line: all are good rows, and start with a number."""
+        if 0 in self.places.values() and is_row(lines[0]) and not self.decimal_comma:
+            with suppress(ValueError):
+                parsed = self._load(lines)
+                if len(parsed) == len(lines) and not fields.fault(self._fields(parsed)):
+                    return [parsed]
+        return []
 
     def _parse(self, lines: list[str], start: int, dropped: list[int] | None) -> Iterator[NDArray]:
         """Parse all the lines at once, and halve them to find a bad one."""
@@ -69,8 +81,8 @@ class Table:
         if self.decimal_comma:
             rows = [row.translate(_SWAP_POINT_AND_COMMA) for row in rows]
         try:
-            parsed = self._load(rows)
-            fault = fields.fault({meaning: parsed[meaning] for meaning in self.places})
+            parsed = self._load_with_gaps(rows)
+            fault = fields.fault(self._fields(parsed))
             reason = fault[1] if fault else "" if len(parsed) == len(rows) else "a quote is not closed"
         except ValueError as error:
             counted = "columns" in str(error)
@@ -92,15 +104,17 @@ class Table:
             )
 
     def _load(self, rows: list[str]) -> NDArray:
+        return np.loadtxt(rows, self._dtype, comments=None, delimiter=self.separator, quotechar='"', ndmin=1)
+
+    def _load_with_gaps(self, rows: list[str]) -> NDArray:
         """An empty cell, such as the class of an unlabelled point, is not a number."""
-        load = partial(np.loadtxt, dtype=self._dtype, comments=None, delimiter=self.separator, quotechar='"')
         try:
-            return load(rows, ndmin=1)
+            return self._load(rows)
         except ValueError:
             if self.separator is None:
                 raise
-        empty = re.compile(rf'(?<=[{self.separator}]) *(?:"")?(?=[{self.separator}\r\n]|$)')
-        return load([empty.sub("nan", row) for row in rows], ndmin=1)
+        empty = re.compile(rf'(?<![^{self.separator}]) *(?:"")?(?=[{self.separator}\r\n]|$)')
+        return self._load([empty.sub("nan", row) for row in rows])
 
     @cached_property
     def _dtype(self) -> np.dtype:
@@ -143,7 +157,7 @@ class Table:
         else:
             mark = re.escape(self.separator)
             before, value = rf'(?:"[^"]*")*[^{mark}]*{mark}', rf'[^\s"{mark}]*'
-        find = re.compile(rf'(?:{before}){{{place}}}[^\S{self.separator or ""}]*"?({value})').match
+        find = re.compile(rf'(?:{before}){{{place}}}[^\S\r\n{self.separator or ""}]*"?({value})').match
         return [
             row[: found.start(1)] + word + row[found.end(1) :]
             for row, word in zip(rows, words, strict=True)

@@ -78,6 +78,8 @@ def copy_with_classes(
         unnamed = len(table.names) - len(
             _header_cells(header, table.separator)
         )  # below 0 after a last separator
+        if header.startswith('"'):  # PDAL reads a header that is quoted throughout, or not at all
+            added = [f'"{name}"' for name in added]
         lines[head.header] = appended([header], [head.gap.join(added)], head.gap * (1 + unnamed))[0]
     with open_text(Path(source)) as file, open_text(Path(target), "w") as copy:
         copy.write(_skip_mark(file))

@@ -79,6 +79,11 @@ def test_an_unnamed_fourth_column_is_a_class_only_in_a_reference_and_is_never_ov
     assert (tmp_path / "copy.txt").read_bytes() == b"2\r\n1 2 3 25 2\r\n4 5 6 30 6\r\n"
 
 
+def test_a_quoted_header_stays_quoted(tmp_path):
+    text.copy_with_classes(saved(tmp_path, '"X","Y","Z"\n1,2,3\n'), tmp_path / "copy.txt", np.array([2]), {})
+    assert (tmp_path / "copy.txt").read_text() == '"X","Y","Z","classification"\n1,2,3,2\n'
+
+
 def test_bytes_of_another_encoding_survive_a_copy(tmp_path):
     source = saved(tmp_path, "x;y;z;h\udcf6he\n1;2;3;\udce9\n")
     text.copy_with_classes(source, tmp_path / "copy.txt", np.array([2]), {})
@@ -120,12 +125,20 @@ def test_bad_rows_can_be_dropped_and_counted(tmp_path):
 
 
 @pytest.mark.parametrize("separator", ",;\t")
-def test_an_empty_class_is_unlabelled_and_is_filled_in_a_copy(tmp_path, separator):
-    form = "x,y,z,class,intensity\n1,2,3,{},9\n4,5,6,{},\n7,8,9,{},\n".replace(",", separator)
+@pytest.mark.parametrize(
+    "form",
+    [
+        "x,y,z,class,intensity\n1,2,3,{},9\n4,5,6,{},\n7,8,9,{},\n",
+        "x,y,z,class\r\n1,2,3,{}\r\n4,5,6,{}\r\n7,8,9,{}",
+        "class,x,y,z\n{},1,2,3\n{},4,5,6\n{},7,8,9\n",
+    ],
+)
+def test_an_empty_class_is_unlabelled_and_is_filled_in_a_copy(tmp_path, form, separator):
+    form = form.replace(",", separator)
     source = saved(tmp_path, form.format(6, "", 2))
     assert read(source, labelled=True).codes.tolist() == [6, fields.UNLABELLED, 2]
     text.copy_with_classes(source, tmp_path / "copy.txt", np.array([1, 5, 2]), {})
-    assert (tmp_path / "copy.txt").read_text() == form.format(1, 5, 2)
+    assert (tmp_path / "copy.txt").read_bytes() == form.format(1, 5, 2).encode()
 
 
 def test_units_apply_to_plan_and_height_apart(tmp_path):
