@@ -104,7 +104,7 @@ def _cut(tile: Piece, codes: Sequence[int], share: float) -> tuple[str, Box, Box
     if len(chunks) == 0:
         return None
     chunks = chunks[:: len(chunks) // _SAMPLED_CHUNKS + 1]
-    sample = concatenate([tile.shards.read_chunk(tile.index, chunk) for chunk in chunks])
+    sample = concatenate([tile.shards.read_chunk(tile.index, chunk) for chunk in chunks.tolist()])
     rows = np.flatnonzero(np.isin(sample.codes, codes))
     sample = sample.take(rows[:: len(rows) // _SAMPLED_POINTS + 1])
     _, kinds, total = np.unique(sample.codes, return_inverse=True, return_counts=True)

@@ -1,3 +1,4 @@
+import itertools
 import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -6,6 +7,7 @@ import pytest
 
 from fractalgen.generator.datasets.convert import cached
 from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.generator.io.folder import Folder
 
 
 def written(folder):
@@ -48,6 +50,28 @@ def test_the_loss_of_any_file_is_repaired(data, tile, cache):
         path.unlink()
         shards = cached("las", data)
         assert (shards.digest, any(shards.damage())) == (digest, False), path
+
+
+def test_a_conversion_that_is_stopped_at_any_write_continues(data, tile, cache, monkeypatch):
+    tile("a.laz", points=20_000, size=(5, 5, 3))
+    expected, write = cached("las", data).manifest, Folder.write
+    for last in itertools.count():
+        shutil.rmtree(cache)
+
+        def stopping(*arguments, writes=iter(range(last))):  # noqa: B008
+            if next(writes, None) is None:
+                raise KeyboardInterrupt
+            write(*arguments)
+
+        monkeypatch.setattr(Folder, "write", stopping)
+        try:
+            cached("las", data)
+            break
+        except KeyboardInterrupt:
+            monkeypatch.setattr(Folder, "write", write)
+            assert cached("las", data).manifest == expected
+            assert not list(cache.rglob(".whole"))
+    assert last > 10
 
 
 def test_two_runs_at_once_share_one_conversion(data, tile, capsys):
