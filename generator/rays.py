@@ -62,7 +62,7 @@ def sort_into_bins(sweep: Sweep, pulses: NDArray, starts: NDArray, bins: NDArray
             out[place, 0], out[place, 1] = pulses[0, index], pulses[1, index]
 
 
-@njit(cache=True, _nrt=False)
+@njit(cache=True)
 def _record(heights: NDArray, tags: NDArray, pulse: int, z: float, tag: int, ends: bool) -> None:
     """Note a hit above the pulse's end. A slot lower than the end is empty."""
     slot = 0
@@ -79,19 +79,16 @@ def _record(heights: NDArray, tags: NDArray, pulse: int, z: float, tag: int, end
 @njit(cache=True, fastmath=True, error_model="numpy")
 def hit_land(
     sweep: Sweep, pulses: NDArray, heights: NDArray, tags: NDArray,
-    height: Raster, ceiling: Raster, use: Raster, sward: Raster, cell: float,
+    height: Raster, ceiling: Raster, use: Raster, sward: Raster, cell: float, summit: float,
     sward_echo: float, water_echo: float, seed: int,
 ) -> None:  # fmt: skip
     """End every pulse on the land, after the sward on it. Seeds the sweep's other loops too.
 
-    ``ceiling`` holds the highest land within one of its own cells.
+    ``ceiling`` holds the highest land within one of its own cells, and ``summit`` the highest of all.
     """
     np.random.seed(seed)
     lean_x, lean_y, last = sweep.lean_x, sweep.lean_y, len(height) - 1
     step = cell / max(math.hypot(lean_x, lean_y), 0.02)
-    summit = -_FAR
-    for value in ceiling.flat:
-        summit = max(summit, value)
     for pulse in range(len(pulses)):
         u, v, z = pulses[pulse, 0], pulses[pulse, 1], summit
         while True:
@@ -120,9 +117,8 @@ def hit_land(
         ):
             tags[pulse, 0] = _WATER if np.random.random() < water_echo else SILENT
         elif sward[row, column] > 0 and np.random.random() < sward_echo:
-            luck = np.random.random()
-            z += sward[row, column] * (1 - 0.8 * luck * luck)
-            _record(heights, tags, pulse, z, _VEGETATION + 0 * pulse, np.random.random() < sward_echo)
+            z += sward[row, column] * (1 - np.random.random() ** (1 + 2 * sward_echo))
+            _record(heights, tags, pulse, z, _VEGETATION, np.random.random() < sward_echo)
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
@@ -213,7 +209,7 @@ def hit_blocks(
                 dx, dy = pulses[pulse, 0] - x, pulses[pulse, 1] - y
                 a, b = dx * cos + dy * sin, dy * cos - dx * sin
                 c = -rise_along * a - rise_across * b
-                low, high = _clip(float(heights[pulse, 0]) + 0.0, _FAR + 0.0, c - top, dc)
+                low, high = _clip(np.float64(heights[pulse, 0]), _FAR, c - top, dc)
                 low, high = _clip(low, high, base - c, -dc)
                 low, high = _clip_to_walls(low, high, a, da, b, db, length + beam, width + beam, rounded)
                 if low >= high:
@@ -235,7 +231,7 @@ def hit_blocks(
                 if z > low:
                     heard = echo == 1 or np.random.random() < echo
                     ends = square_on and (opacity == 1 or np.random.random() < opacity)
-                    _record(heights, tags, pulse + 0, z, tag if heard else SILENT, ends)
+                    _record(heights, tags, pulse, z, tag if heard else SILENT, ends)
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
@@ -260,7 +256,7 @@ def hit_plants(
                 place = int(row) * sweep.columns + int(column)
                 for pulse in range(starts[place], starts[place + 1]):
                     if z > heights[pulse, 0]:
-                        _record(heights, tags, pulse + 0, z, tag, np.random.random() < opacity)
+                        _record(heights, tags, pulse, z, tag, np.random.random() < opacity)
                     z -= 0.03 * tall  # so that the pulses of one bin do not return from one height
 
 
@@ -281,8 +277,6 @@ def collect_returns(
             slot = turn % SLOTS
             z = heights[pulse, slot]
             if heights[pulse, 0] <= z < previous - dead_zone and tags[pulse, slot] != SILENT:
-                if returns == 1 and most == 1:
-                    break
                 returns, previous = min(returns + 1, most), z
                 xyz[count + returns - 1, 2], found[0, count + returns - 1] = z, tags[pulse, slot]
         first = count

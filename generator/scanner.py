@@ -19,15 +19,17 @@ Pattern = Literal["line", "zigzag", "ellipse"]
 PATTERNS: dict[Pattern, float] = {"line": 0.45, "zigzag": 0.3, "ellipse": 0.25}
 SPARSE = 1.5
 """Pulses per square metre below which a survey is flown high, or with an old scanner."""
+DENSE = 10.0
 STRIPS = {1: 0.3, 2: 0.4, 3: 0.2, 4: 0.1}
 SPARSE_STRIPS = {1: 0.55, 2: 0.35, 3: 0.1}
 MOST_RETURNS = {1: 0.04, 2: 0.08, 4: 0.23, 5: 0.35, 7: 0.3}
-SPARSE_MOST_RETURNS = {1: 0.1, 2: 0.55, 4: 0.2, 5: 0.15}
+SPARSE_MOST_RETURNS = {1: 0.35, 2: 0.35, 4: 0.15, 5: 0.15}
 TALLEST = 30.0
 """Metres above the land up to which the tile is filled to its edges."""
 
 NO_HIT = -1e6
 PART_STRIP_CHANCE = 0.35  # that a strip after the first ends inside the tile
+THINNED_CHANCE = 0.12  # of pulses with no pattern left, as in a file that was thinned at random
 WATER_SHINES_CHANCE = 0.25
 OUTLIER_CHANCE = 0.4  # each of low, high and clustered ones
 OUTLIER_SHARE = (5e-5, 2e-3)
@@ -45,10 +47,13 @@ class Scanner:
     """Degrees from the vertical at the edge of a strip."""
     line_spacing: float = 1.0
     """The distance between scan lines over the distance between pulses in one."""
+    jitter: float = 0.1
+    """The scatter of pulses about the pattern, over the distance between them."""
     beam: float = 0.2
     """The width of a pulse, as far as it can give a return."""
     dead_zone: float = 1.0
     most_returns: int = 5
+    """The last return is always among them."""
     range_noise: float = 0.03
     strip_offset: float = 0.02
     """The standard deviation of a strip's error in height; it is three times this in plan."""
@@ -60,23 +65,28 @@ class Scanner:
     """Plants are labelled as ground up to this height."""
 
     @classmethod
-    def draw(cls, dice: Dice, density: float) -> "Scanner":
-        """A scanner of the kind that is flown at this density."""
+    def draw(cls, dice: Dice, density: float, ground_band: tuple[float, float]) -> "Scanner":
+        """A scanner of the kind that is flown at this density.
+
+        Args:
+            ground_band: Its values in dense and in sparse surveys.
+        """
         sparse = density < SPARSE
         return cls(
             density=density,
             pattern=dice.pick(PATTERNS),
             strips=dice.pick(SPARSE_STRIPS if sparse else STRIPS),
-            scan_angle=dice.between(8, 22 if sparse else 32),
+            scan_angle=dice.between(8, 22) if sparse else dice.between(12, 35),
             line_spacing=dice.log_between(0.6, 1.8) if dice.chance(0.7) else dice.log_between(0.3, 5),
-            beam=dice.between(0.1, 0.5 if sparse else 0.25),
-            dead_zone=dice.log_between(1.0, 4.5) if sparse else dice.log_between(0.4, 2.5),
+            jitter=3.0 if dice.chance(THINNED_CHANCE) else dice.log_between(0.03, 0.6),
+            beam=dice.between(0.1, 0.5 if sparse else 0.35),
+            dead_zone=dice.log_between(1.0, 4.5) if sparse else dice.log_between(0.25, 2.0),
             most_returns=dice.pick(SPARSE_MOST_RETURNS if sparse else MOST_RETURNS),
-            range_noise=dice.log_between(0.02, 0.15) if sparse else dice.log_between(0.01, 0.05),
-            strip_offset=dice.log_between(0.01, 0.08) if sparse else dice.log_between(0.004, 0.04),
+            range_noise=dice.log_between(0.02, 0.15) if sparse else dice.log_between(0.01, 0.04),
+            strip_offset=dice.log_between(0.01, 0.08) if sparse else dice.log_between(0.003, 0.03),
             dropout=dice.log_between(0.002, 0.15),
             sward_echo=dice.between(0.15, 0.9),
-            ground_band=dice.between(0.18, 0.25) if sparse else dice.between(0.15, 0.22),
+            ground_band=float(np.interp(-math.log(density), -np.log([DENSE, SPARSE]), ground_band)),
         )
 
 
@@ -106,12 +116,13 @@ def scan(site: Site, crowns: NDArray[np.float64], species: NDArray[np.float32], 
         )
         for look in looks:
             sweep = _aim(land, scanner, heading, place, look, spacing)
-            pulses = _pattern(dice, scanner, sweep, heading, place, look, end - _drift(land, sweep, heading))
-            starts, pulses = _binned(sweep, pulses)
+            pattern = _pattern(dice, scanner, sweep, heading, place, look, end - _drift(land, sweep, heading))
+            starts, pulses = _binned(sweep, pattern)
             heights = np.full((len(pulses), rays.SLOTS), NO_HIT, np.float32)
             tags = np.empty(heights.shape, np.int32)
             rays.hit_land(
                 sweep, pulses, heights, tags, land.height, ceiling, land.use, land.sward, land.cell,
+                float(ceiling.max()),
                 scanner.sward_echo, water_echo, dice.seed(),
             )  # fmt: skip
             rays.hit_blocks(sweep, pulses, starts, heights, tags, blocks, scanner.beam)
@@ -174,14 +185,15 @@ def _pattern(
     pitching = dice.between(0, 0.5) * np.sin(lines / line_step / dice.between(2, 12))
     along = lines + line_step * pitching
     if scanner.pattern == "zigzag":
-        along = along + np.resize(np.float32([0.5, -0.5]), lines.shape) * (line_step * in_swath)
+        along = along + np.resize(np.array([0.5, -0.5], np.float32), lines.shape) * (line_step * in_swath)
     elif scanner.pattern == "ellipse":
         along = along + look * half_swath * np.sqrt(1 - in_swath**2) % line_step
     across = across + dice.arrays.random(lines.shape, np.float32) * (pulse_step * dice.between(0.2, 1))
 
     pulses = dice.arrays.random((2, *across.shape), np.float32)
     lost = pulses[0] * 1024 % 1 < scanner.dropout
-    pulses *= sweep.cell * dice.log_between(0.03, 0.5)
+    pulses -= 0.5
+    pulses *= sweep.cell * scanner.jitter
     pulses[0] += along * cos - across * sin + (sweep.west + wide)
     pulses[1] += along * sin + across * cos + (sweep.south + deep)
     pulses[0][lost] = sweep.west - 1

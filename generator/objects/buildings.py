@@ -1,8 +1,8 @@
 """Buildings, from sheds to halls. Each fills a plot, with its front to the street. Metres."""
 
-from fractalgen.generator.objects import roofs
+from fractalgen.generator.objects import facades, roofs
 from fractalgen.generator.objects.roofs import Roof
-from fractalgen.generator.objects.site import GLASS, RAILING, SOLID, Kind, Site
+from fractalgen.generator.objects.site import GLASS, SOLID, Kind, Site
 from fractalgen.generator.terrain.land import Use
 from fractalgen.generator.terrain.plot import QUARTER_TURN, Plot
 
@@ -24,14 +24,21 @@ HALL_ROOFS: dict[Roof, float] = {roofs.flat: 4.5, roofs.bays: 3, roofs.sawtooth:
 HOUSE_STOREYS = {1: 0.45, 2: 0.42, 3: 0.13}
 HOUSE_WINGS = {0: 0.25, 1: 0.4, 2: 0.25, 3: 0.1}
 BALCONY_CHANCE = 0.35
-PORCH_CHANCE = 0.3
+PORCH_CHANCE = 0.4
+BAY_CHANCE = 0.2
+AWNING_CHANCE = 0.15
+SKEWED_WING_CHANCE = 0.15
+ROUND_SHED_CHANCE = 0.06
+CARPORT_CHANCE = 0.15
 HALL_HEIGHT = (4.0, 18.0)
 FLATS_STOREYS = (3, 16)
 
 
 def body(site: Site, plot: Plot, eave: float, roof: Roof, tag: int) -> None:
     """Walls up to ``eave``, and a roof."""
-    site.block(plot, eave - CELLAR - (eave - site.land.level(plot)), eave, tag)
+    floor = site.land.level(plot)
+    site.block(plot, floor - CELLAR, eave, tag)
+    facades.trim(site, plot, floor, eave, tag)
     site.land.claim(plot, Use.BUILT)
     roof(site, plot, eave, tag)
 
@@ -47,13 +54,14 @@ def house(site: Site, plot: Plot) -> None:
         width, reach = wall.length * dice.between(0.35, 0.8), dice.between(1.5, 6)
         along = dice.sign() * (wall.length - width) / 2 * min(dice.between(0, 2), 1)
         if dice.chance(0.5):
-            wing = wall.part(along, (3 - reach) / 2, reach + 3, width, QUARTER_TURN)
+            skew = dice.around(0.8) * dice.chance(SKEWED_WING_CHANCE)
+            wing = wall.part(along, (3 - reach) / 2, reach + 3, width, QUARTER_TURN + skew)
             body(site, wing, eave - dice.between(0, 0.3) * (eave - floor), roof, tag)
         else:
             annexe = wall.part(along, -reach / 2, width, reach)
             body(site, annexe, floor + dice.between(2.2, 3.2), dice.pick(SHED_ROOFS), tag)
     if storeys > 1 and dice.chance(BALCONY_CHANCE):
-        balconies(site, plot.side(dice.count(0, 3), 0.0), floor, storey, storeys, tag)
+        facades.balconies(site, plot.side(dice.count(0, 3), 0.0), floor, storey, storeys, tag)
     if dice.chance(PORCH_CHANCE):
         depth = dice.between(1.5, 4)
         wall = plot.side(dice.count(0, 3), depth, depth / 2)
@@ -77,8 +85,13 @@ def town_house(site: Site, plot: Plot, storeys: int, roof: Roof) -> None:
         if site.land.highest_use(back) < Use.STREET:
             body(site, back, floor + storey * dice.count(1, max(storeys - 1, 1)), dice.pick(SHED_ROOFS), tag)
     for side in (0, 2):
+        wall = plot.side(side, 0.0)
         if storeys > 1 and dice.chance(BALCONY_CHANCE):
-            balconies(site, plot.side(side, 0.0), floor, storey, storeys, tag)
+            facades.balconies(site, wall, floor, storey, storeys, tag)
+        elif site.shows(1) and dice.chance(BAY_CHANCE):
+            facades.bay_window(site, wall, floor + storey * (storeys > 2), eave - dice.between(0, 2), tag)
+        elif site.shows(1) and dice.chance(AWNING_CHANCE):
+            facades.awning(site, wall, floor + storey, tag)
 
 
 def flats(site: Site, plot: Plot) -> None:
@@ -105,7 +118,24 @@ def flats(site: Site, plot: Plot) -> None:
         body(site, part, floor + own * storey, roof, tag)
         for side in (0, 2):
             if dice.chance(2 * BALCONY_CHANCE):
-                balconies(site, part.side(side, 0.0), floor, storey, own, tag)
+                facades.balconies(site, part.side(side, 0.0), floor, storey, own, tag)
+
+
+def campus(site: Site, plot: Plot) -> None:
+    """A hospital, a school or a palace: tall ranges round courts that low roofs partly fill."""
+    dice, tag = site.dice, site.tag(Kind.BUILDING)
+    floor, height, depth = site.land.level(plot), dice.between(7, 24), dice.between(9, 16)
+    roof = dice.pick(TOWN_ROOFS)
+    for side in range(4):
+        if dice.chance(0.85):
+            body(site, plot.side(side, depth, -depth / 2), floor + height * dice.between(0.75, 1), roof, tag)
+    for _ in range(dice.count(1, 7)):
+        inner = plot.somewhere(
+            dice, plot.length * dice.between(0.12, 0.5), plot.width * dice.between(0.12, 0.5)
+        )
+        body(
+            site, inner, floor + dice.log_between(2.5, height), dice.pick({roofs.flat: 3, roofs.bays: 1}), tag
+        )
 
 
 def hall(site: Site, plot: Plot, roof: Roof | None = None) -> None:
@@ -143,11 +173,15 @@ def church(site: Site, plot: Plot) -> None:
 
 
 def shed(site: Site, plot: Plot) -> None:
-    """A shed, a garage or a carport."""
+    """A shed, a garage, a carport or a round pavilion."""
     dice, tag = site.dice, site.tag(Kind.BUILDING)
     eave = site.land.level(plot) + dice.between(2.0, 3.2)
-    if dice.chance(0.15):
+    if dice.chance(CARPORT_CHANCE):
         canopy(site, plot, eave, tag)
+    elif dice.chance(ROUND_SHED_CHANCE):
+        drum = plot._replace(width=plot.length)
+        site.block(drum, eave - CELLAR, eave, tag, rounded=True)
+        roofs.vault(site, drum, eave, dice.between(0.1, 1.5), tag, dome=True)
     else:
         body(site, plot, eave, dice.pick(SHED_ROOFS), tag)
 
@@ -179,19 +213,3 @@ def tanks(site: Site, plot: Plot) -> None:
         site.block(tank, top - 2 * CELLAR, top, tag, rounded=True)
         roofs.vault(site, tank, top, rise, tag, dome=True)
         site.land.claim(tank, Use.BUILT)
-
-
-def balconies(site: Site, wall: Plot, floor: float, storey: float, storeys: int, tag: int) -> None:
-    """Stacks of balconies on the front of a wall."""
-    dice = site.dice
-    depth, share = dice.between(0.8, 2.2), dice.between(0.35, 1)
-    if not site.shows(depth):
-        return
-    parapet = dice.pick({RAILING: 0.6, SOLID: 0.4})
-    for bay in wall.pieces(max(dice.between(5, 14), wall.length / 5)):
-        deck = bay.part(0.0, -depth / 2, bay.length * share, depth)
-        rail = deck.side(0, 0.08)
-        for level in range(1, storeys):
-            height = floor + level * storey
-            site.block(deck, height - roofs.SLAB, height, tag)
-            site.block(rail, height, height + 1, tag, material=parapet)

@@ -1,12 +1,13 @@
 """Lamps, signs and the small things in streets, gardens and yards. Metres."""
 
-from fractalgen.generator.objects.site import RAILING, SOLID, Kind, Site
+from fractalgen.generator.objects.site import RAILING, SOLID, Kind, Material, Site
 from fractalgen.generator.terrain.plot import Plot
 
 SIGN_HEIGHT = (2.2, 4.0)
 CLUTTER_SIZE = (0.5, 2.4)
 CLUTTER_HEIGHT = (0.4, 1.6)
 PARASOL_CHANCE = 0.12
+SPOKES = Material(opacity=0.6, echo=0.9, give=0.5)
 CONTAINER = (12.2, 2.45, 2.6)
 
 
@@ -36,6 +37,12 @@ def clutter(site: Site, area: Plot, count: int) -> None:
         else:
             material = dice.pick({SOLID: 0.7, RAILING: 0.3})
             site.stand(thing, dice.between(*CLUTTER_HEIGHT), tag, rounded=dice.chance(0.2), material=material)
+
+
+def bicycles(site: Site, area: Plot) -> None:
+    """A full rack."""
+    rack = area.somewhere(site.dice, site.dice.between(2, 10), 1.8)
+    site.stand(rack, 1.1, site.tag(Kind.VEHICLE), material=SPOKES)
 
 
 def stacks(site: Site, area: Plot) -> None:

@@ -4,11 +4,12 @@ import math
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from fractalgen.generator.objects import lines, lots, roads, roofs, settlements, vegetation
+from fractalgen.generator.dice import Dice
+from fractalgen.generator.objects import lines, lots, railways, roads, roofs, settlements, vegetation
 from fractalgen.generator.objects.settlements import CITY, COUNTRY, INDUSTRY, SUBURB, VILLAGE, Town
 from fractalgen.generator.objects.site import Site
 from fractalgen.generator.terrain import landforms, relief, water
-from fractalgen.generator.terrain.land import AS_IT_IS, WALL, Use
+from fractalgen.generator.terrain.land import WALL, Use
 from fractalgen.generator.terrain.plot import QUARTER_TURN, Plot, Route
 from fractalgen.generator.terrain.relief import Relief
 
@@ -22,6 +23,7 @@ class Landscape(NamedTuple):
     town: Town
     reliefs: Mapping[Relief, float]
     landforms: float  # the mean number
+    split_level: float = 0.05  # the chance of long retaining walls
     fields: float = 0.0  # the share of the land
     woods: tuple[float, float] = (-0.3, 0.5)  # a draw below 0 gives none, and above 1 all
     scrub: tuple[float, float] = (-0.4, 0.4)
@@ -32,12 +34,12 @@ ANY_LAND: dict[Relief, float] = {"flat": 2.8, "rolling": 3.2, "hilly": 3.3, "alp
 UPLAND: dict[Relief, float] = {"flat": 1.2, "rolling": 2.3, "hilly": 3.5, "alpine": 3}
 
 LANDSCAPES: dict[LandUse, Landscape] = {
-    "city": Landscape(0.19, CITY, LOWLAND, landforms=0.15),
-    "suburb": Landscape(0.21, SUBURB, ANY_LAND, landforms=0.35, woods=(-0.3, 0.9)),
+    "city": Landscape(0.19, CITY, LOWLAND, landforms=0.15, split_level=0.25),
+    "suburb": Landscape(0.21, SUBURB, ANY_LAND, landforms=0.35, split_level=0.15, woods=(-0.3, 0.9)),
     "village": Landscape(
         0.15, VILLAGE, ANY_LAND, landforms=0.7, fields=0.4, woods=(-0.2, 0.9), scrub=(-0.3, 0.7)
     ),
-    "industry": Landscape(0.08, INDUSTRY, LOWLAND, landforms=0.3),
+    "industry": Landscape(0.08, INDUSTRY, LOWLAND, landforms=0.3, split_level=0.35),
     "hall": Landscape(0.04, INDUSTRY, LOWLAND, landforms=0.1),
     "farmland": Landscape(0.09, COUNTRY, ANY_LAND, landforms=0.7, fields=0.8, woods=(-0.2, 0.9)),
     "forest": Landscape(0.11, COUNTRY, UPLAND, landforms=1.0, woods=(0.6, 1.4)),
@@ -54,11 +56,18 @@ RAISED_ROAD_CHANCE = 0.15
 DIKE_CHANCE = 0.15
 PYLON_CHANCE = 0.08
 
+CROSSING_CHANCE = 0.3
+"""Of a path or a road of its own across a tile with water or a trunk route."""
+
 HALL_LENGTH = (0.35, 0.8)
 """As a share of the tile's width."""
 LONGEST_HALL = 260.0
 FIELD_SIZE = (25.0, 160.0)
 STRAYS_PER_HECTARE = (2.0, 80.0)
+
+
+def draw_land_use(dice: Dice) -> LandUse:
+    return dice.pick({name: each.weight for name, each in LANDSCAPES.items()})
 
 
 def compose(site: Site, land_use: LandUse, slope: float | None, hall_length: float | None) -> None:
@@ -76,18 +85,23 @@ def compose(site: Site, land_use: LandUse, slope: float | None, hall_length: flo
         forms = landforms.ON_SLOPES if gradient > relief.GRADIENTS["hilly"][0] else landforms.ON_LEVEL_LAND
         for _ in range(dice.about(landscape.landforms * (0.7 + gradient * 2))):
             dice.pick(forms)(land, dice, uphill)
+        if dice.chance(landscape.split_level):
+            landforms.split_level(land, dice, uphill)
     else:
         gradient = math.tan(math.radians(slope))
         relief.raise_relief(land, dice, gradient, 1.0, uphill)
     relief.roughen(land, dice, gradient)
     level = gradient < 0.06
-    contour = dice.angle() if level else uphill + QUARTER_TURN + dice.around(0.3)
+    contour = uphill + QUARTER_TURN + dice.around(0.3) * dice.chance(0.5)
 
     if land_use == "hall" or hall_length is not None:
         _hall(site, contour, hall_length)
     elif slope is None:
         _waters(site, contour, level)
         _trunk_routes(site, contour, level)
+        if land.use.max() >= Use.TRUNK and dice.chance(CROSSING_CHANCE):
+            path = _course(site, contour + QUARTER_TURN + dice.around(0.5), dice.log_between(2.5, 14))
+            roads.lay(site, Route.winding(dice, path, 0.05))
     settlements.settle(site, landscape.town, contour, level=level)
     if landscape.fields:
         _fields(site, contour, landscape.fields)
@@ -100,6 +114,7 @@ def compose(site: Site, land_use: LandUse, slope: float | None, hall_length: flo
         vegetation.scrub(site, share)
     vegetation.strays(site, dice.log_between(*STRAYS_PER_HECTARE))
     vegetation.grass(site)
+    relief.wear(land, dice)
 
 
 def _happens(site: Site, chance: float) -> bool:
@@ -120,7 +135,6 @@ def _hall(site: Site, yaw: float, length: float | None) -> None:
     else:
         plot = Plot(0.0, 0.0, 0.0, length, length)
     lots.big_hall(site, plot, None if length is None else roofs.flat)
-    site.land.claim(plot.grown(6.0), Use.RESERVED, AS_IT_IS)
 
 
 def _waters(site: Site, contour: float, level: bool) -> None:
@@ -143,15 +157,17 @@ def _trunk_routes(site: Site, contour: float, level: bool) -> None:
 
     def route(width: float) -> Route:
         return Route.winding(
-            dice, _course(site, dice.angle() if level else contour, width), dice.between(0, 0.25)
+            dice,
+            _course(site, contour + level * dice.around(1.5) * dice.chance(0.5), width),
+            dice.between(0, 0.25),
         )
 
     def lift() -> float:
-        return dice.pick({0.3: 1, dice.between(1.5, 8): 1.3, -dice.between(2, 8): 1})
+        return dice.pick({0.3: 1, dice.between(1.5, 10): 1.3, -dice.between(2, 8): 1})
 
     if _happens(site, RAILWAY_CHANCE):
-        tracks = dice.pick({1: 2, 2: 4, 4: 2, 9: 1.5 * level})
-        roads.railway(site, route(tracks * roads.TRACK_SPACING + 1), lift())
+        tracks = dice.pick({1: 2, 2: 4, 4: 2, 9: 2 * level, 21: 1.5 * level})
+        railways.railway(site, route(tracks * railways.TRACK_SPACING + 1), lift())
     if _happens(site, HIGHWAY_CHANCE):
         roads.highway(site, route(dice.between(10, 30)), lift())
     if _happens(site, RAISED_ROAD_CHANCE):

@@ -8,15 +8,21 @@ from fractalgen.generator.terrain.land import WALL, Use
 from fractalgen.generator.terrain.plot import QUARTER_TURN, Plot, Route
 
 HOUSE_LENGTH, HOUSE_WIDTH = (7.0, 19.0), (6.5, 12.0)
-LAWN = (0.02, 0.25)
+LAWN = (0.015, 0.3)
+CROPS = {"bare": 5, "crop": 2.5, "rows": 1, "orchard": 1, "bales": 0.4}
 CROP_HEIGHT = (0.15, 2.5)
 GARDEN_TREE_AREA = (90.0, 900.0)
 """Square metres of garden for each tree."""
 GARDEN_SHRUB_AREA = (25.0, 250.0)
 RETAINING_WALL_CHANCE = 0.6
-LEVELLING = {"none": 0.25, "pad": 0.35, "terraces": 0.4}
+LEVELLING = {"none": 0.2, "pad": 0.3, "terraces": 0.5}
+BORDER_SHRUBS = 2.5
+SHEDS = 0.7
+BEDS = 1.5
+WORKSHOP_CHANCE = 0.25
 POOL_CHANCE = 0.12
 STEPS_CHANCE = 0.25
+RAMP_CHANCE = 0.3
 SUNKEN_DRIVE_CHANCE = 0.08
 
 
@@ -46,6 +52,8 @@ def home(site: Site, lot: Plot) -> None:
     if dice.chance(STEPS_CHANCE) and site.shows(0.2):
         steps(site, house.side(2, 4.0, 2.0).somewhere(dice, dice.between(2, 7), 4.0), dice.between(0.4, 1.3))
     buildings.house(site, house)
+    for _ in range(dice.about(BORDER_SHRUBS) if site.shows(0.5) else 0):
+        vegetation.shrub(site, house.side(dice.count(0, 3), 1.5, 1.0).somewhere(dice, 0.0, 0.0))
     if dice.chance(0.6):
         vehicles.car(site, drive)
     if dice.chance(0.35):
@@ -54,9 +62,23 @@ def home(site: Site, lot: Plot) -> None:
     enclose(site, lot, fences.ROUND_GARDENS, 0.6)
 
 
+def backyard(site: Site, lot: Plot) -> None:
+    """A walled garden with no house, and perhaps a workshop."""
+    dice = site.dice
+    if dice.chance(0.5):
+        terrace(site, lot)
+    site.land.claim(lot, Use.GARDEN, dice.log_between(*LAWN))
+    if dice.chance(WORKSHOP_CHANCE):
+        buildings.shed(
+            site, lot.somewhere(dice, lot.length * dice.between(0.4, 1), lot.width * dice.between(0.3, 0.8))
+        )
+    garden(site, lot)
+    enclose(site, lot, fences.ROUND_GARDENS, 0.4)
+
+
 def garden(site: Site, plot: Plot) -> None:
     dice, land = site.dice, site.land
-    for _ in range(dice.about(0.7)):
+    for _ in range(dice.about(SHEDS)):
         hut = plot.somewhere(dice, dice.between(2.2, 6), dice.between(2, 4))
         if land.highest_use(hut) < Use.BUILT:
             (buildings.greenhouse if dice.chance(0.12) else buildings.shed)(site, hut)
@@ -70,9 +92,12 @@ def garden(site: Site, plot: Plot) -> None:
         vegetation.tree(site, plot.somewhere(dice, 1.0, 1.0))
     for _ in range(dice.about(plot.area / dice.log_between(*GARDEN_SHRUB_AREA) * min(site.density + 0.3, 1))):
         vegetation.shrub(site, plot.somewhere(dice, 1.0, 1.0))
-    for _ in range(dice.about(1.5) if site.shows(0.3) else 0):
+    for _ in range(dice.about(BEDS) if site.shows(0.3) else 0):
         bed = plot.somewhere(dice, dice.between(1, 7), dice.between(0.8, 3))
-        land.claim(bed, Use.GARDEN, dice.between(0.25, 1))
+        if dice.chance(0.5):
+            land.claim(bed, Use.GARDEN, dice.between(0.25, 1))
+        elif land.highest_use(bed) < Use.PAVED:
+            vegetation.topiary(site, bed)
     furniture.clutter(site, plot, dice.about(2.5))
 
 
@@ -84,9 +109,12 @@ def estate(site: Site, lot: Plot) -> None:
         0.0, 3.0, lot.length - dice.between(4, 12), max((lot.width - 12) * dice.between(0.5, 1), 9)
     )
     level(site, plot.grown(dice.between(2, 8)), dice.between(0, 1.2))
+    if dice.chance(RAMP_CHANCE):
+        ramp(site, lot.side(dice.count(1, 3), 6.0, -3.0))
     site.land.claim(lot, Use.GARDEN, dice.log_between(*LAWN))
     site.land.claim(parking, Use.PAVED)
-    (buildings.church if dice.chance(0.1) else buildings.flats)(site, plot)
+    roomy = min(plot.length, plot.width) > 40
+    dice.pick({buildings.flats: 9, buildings.church: 1, buildings.campus: 12 * roomy})(site, plot)
     vehicles.car_park(site, parking)
     garden(site, lot)
 
@@ -95,6 +123,8 @@ def works(site: Site, lot: Plot) -> None:
     """A hall in a paved yard."""
     dice = site.dice
     level(site, lot.grown(-1.0))
+    if dice.chance(RAMP_CHANCE):
+        ramp(site, lot.side(dice.count(0, 3), 6.0, -4.0))
     site.land.claim(lot, Use.PAVED)
     depth = lot.width * dice.between(0.15, 0.45)
     yard = lot.side(0, depth, -depth / 2).grown(-1.5)
@@ -108,11 +138,12 @@ def works(site: Site, lot: Plot) -> None:
 
 
 def big_hall(site: Site, plot: Plot, roof: Roof | None) -> None:
-    """A hall that fills the plot, with an apron round it."""
-    apron = plot.grown(site.dice.between(6, 22))
+    """A hall that fills the plot, with an apron that streets keep off."""
+    apron = plot.grown(site.dice.between(6, 12) + plot.width / 10)
     level(site, apron)
     site.land.claim(apron, Use.PAVED)
     buildings.hall(site, plot, roof)
+    site.land.claim(apron, Use.RESERVED)
     for side in range(4):
         if site.dice.chance(0.4):
             site.dice.pick({vehicles.car_park: 2, _lorry_park: 1})(site, apron.side(side, 6.0, -3.5))
@@ -139,12 +170,14 @@ def field(site: Site, plot: Plot) -> None:
     dice, land = site.dice, site.land
     if dice.chance(0.15) and plot.area < 5000:
         terrace(site, plot)
-    crop = dice.pick({"bare": 4, "crop": 3, "rows": 1, "orchard": 1})
+    crop = dice.pick(CROPS)
     land.claim(plot, Use.FIELD, dice.log_between(*CROP_HEIGHT) if crop == "crop" else dice.log_between(*LAWN))
     if crop == "orchard" and land.highest_use(plot) < Use.BUILT:
         vegetation.orchard(site, plot.grown(-2.0))
     elif crop == "rows":
         fences.vines(site, plot.somewhere(dice, min(plot.length, 70), min(plot.width, 50)))
+    elif crop == "bales":
+        furniture.clutter(site, plot, int(plot.area / 200))
     enclose(site, plot, fences.ROUND_FIELDS, 0.3)
     if dice.chance(0.3):
         course = plot.side(dice.count(0, 3), dice.between(0.5, 3), 2.0)
@@ -178,6 +211,15 @@ def steps(site: Site, plot: Plot, height: float) -> None:
         tread = plot.side(0, 0.4, 0.4 * (count - step - 0.5))._replace(length=plot.length / 2)
         site.land.grade(tread, ground + height * step / count, bank=WALL, over=Use.GARDEN)
     site.land.grade(plot, ground + height, bank=WALL, over=Use.GARDEN)
+
+
+def ramp(site: Site, plot: Plot) -> None:
+    """A walled ramp down to a cellar or up to a loading dock, which ends in a drop."""
+    dice = site.dice
+    plot = plot.somewhere(dice, min(dice.between(15, 50), plot.length), plot.width)
+    climb = dice.sign() * plot.length * dice.between(0.05, 0.15)
+    rise = (dice.sign() * climb / plot.length, 0.0)
+    site.land.grade(plot, site.land.level(plot) + climb / 2, rise, bank=WALL, over=Use.GARDEN)
 
 
 def enclose(site: Site, plot: Plot, boundaries: dict[fences.Boundary, float], chance: float) -> None:

@@ -1,24 +1,24 @@
-"""Roads and railways: their cuttings, embankments and bridges, and what lines them. Metres."""
+"""Roads: their cuttings and embankments, and what lines them. Metres."""
 
 from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.objects import furniture, lines, vegetation, vehicles
-from fractalgen.generator.objects.site import RAILING, SOLID, Kind, Site
+from fractalgen.generator.objects import bridges, furniture, lines, vegetation, vehicles
+from fractalgen.generator.objects.site import Kind, Site
 from fractalgen.generator.terrain.land import WALL, Use
-from fractalgen.generator.terrain.plot import QUARTER_TURN, Plot, Route
+from fractalgen.generator.terrain.plot import QUARTER_TURN, Plot, Route, Stretch
 
 HEADROOM = {Use.TRUNK: (5.5, 7.5), Use.WATER: (1.5, 5.0)}
 """The height of a bridge's deck over what it crosses."""
 RAMP = (0.05, 0.11)
 LONGEST_CROSSING = 90.0
 DECK_PIECE = 2.0
+VIADUCT_CHANCE = 0.35
 WALLED_CHANCE = 0.3
 BANK = (0.5, 1.3)
 KERB = (0.08, 0.18)
-TRACK_SPACING = 4.5
 
 
 def lay(site: Site, route: Route, use: Use = Use.STREET, lift: float = 0.0) -> list[Plot]:
@@ -31,8 +31,11 @@ def lay(site: Site, route: Route, use: Use = Use.STREET, lift: float = 0.0) -> l
     under = _obstacles(site, route)
     levels = _profile(site, route, under, lift).tolist()
     bank = WALL if dice.chance(WALLED_CHANCE) else dice.between(*BANK)
-    abutment, tag = dice.between(2.5, 8), site.tag(Kind.BRIDGE)
-    grounded, earth, decks = [], [], []
+    viaduct = lift > HEADROOM[Use.TRUNK][0] and dice.chance(VIADUCT_CHANCE)
+    abutment = dice.between(2.5, 4 if viaduct else 8)
+    grounded = []
+    earth: list[Stretch] = []
+    decks: list[Stretch] = []
     for index, leg in enumerate(route.legs):
         if under[index] == Use.RESERVED:
             continue
@@ -40,7 +43,7 @@ def lay(site: Site, route: Route, use: Use = Use.STREET, lift: float = 0.0) -> l
             (levels[index] + levels[index + 1]) / 2,
             (levels[index + 1] - levels[index]) / leg.length,
         )
-        if not any(each in HEADROOM for each in under[max(index - 2, 0) : index + 3]):
+        if not viaduct and not any(each in HEADROOM for each in under[max(index - 2, 0) : index + 3]):
             grounded.append(leg)
             earth.append((leg, level, rise))
             continue
@@ -51,9 +54,9 @@ def lay(site: Site, route: Route, use: Use = Use.STREET, lift: float = 0.0) -> l
             (decks if aloft else earth).append((piece, height, rise))
     for leg, level, rise in earth:
         land.grade(_overlapping(leg), level, (rise, 0.0), bank=bank, over=Use.STREET)
-    for leg, _, _ in earth:
+    for leg, _, _ in earth + decks:
         land.claim(_overlapping(leg), use)
-    _bridge(site, decks, tag)
+    bridges.bridge(site, [(_overlapping(piece), level, rise) for piece, level, rise in decks])
     return grounded
 
 
@@ -83,6 +86,8 @@ def street(site: Site, route: Route, legs: list[Plot], busy: float) -> None:
                 furniture.sign(site, verge.somewhere(dice, 1.0, 1.0))
             if dice.chance(0.3 * busy):
                 furniture.clutter(site, verge, dice.count(1, 3))
+            if dice.chance(0.06 * busy):
+                furniture.bicycles(site, verge)
         if dice.chance(0.03 + 0.08 * busy):
             (vehicles.lorry if dice.chance(0.15) else vehicles.car)(site, leg)
     if dice.chance(0.25):
@@ -103,30 +108,6 @@ def highway(site: Site, route: Route, lift: float) -> None:
                 (vehicles.lorry if dice.chance(0.25) else vehicles.car)(site, lane)
 
 
-def railway(site: Site, route: Route, lift: float) -> None:
-    """Tracks on ballast, with trains, overhead wires and perhaps a platform."""
-    dice, land = site.dice, site.land
-    legs = lay(site, route, Use.TRUNK, lift)
-    planes = [land.plane(leg) for leg in legs]
-    tracks = max(round(route.width / TRACK_SPACING), 1)
-    for track in range(tracks):
-        offset = (track + 0.5 - tracks / 2) * route.width / tracks
-        platform = tracks > 2 and dice.chance(0.2)
-        first = dice.count(0, len(legs))
-        train = range(first, first + dice.count(3, 16) * dice.chance(0.35))
-        height, roofed, tag = dice.between(2.8, 4.3), dice.chance(0.6), site.tag(Kind.BUILDING)
-        for index, (leg, (level, along, _)) in enumerate(zip(legs, planes, strict=True)):
-            bed = leg.part(0.0, offset, leg.length, 3.0)
-            top, bank = (level + 0.9, WALL) if platform else (level + 0.35, 0.7)
-            land.grade(bed, top, (along, 0.0), bank=bank, over=Use.TRUNK)
-            if platform and roofed and abs(index - len(legs) / 2) < 5:
-                site.block(bed._replace(width=5.5), top + 3.6, top + 3.9, tag, rise=(along, 0.0))
-            elif not platform and index in train:
-                vehicles.carriage(site, bed._replace(length=leg.length - 0.4, width=2.9), height)
-    if dice.chance(0.6):
-        lines.pole_line(site, route, route.width / 2)
-
-
 def _overlapping(leg: Plot) -> Plot:
     """A leg long enough to close the gap on the outside of a bend."""
     return Plot(leg.x, leg.y, leg.yaw, leg.length + 0.06 * leg.width + 0.2, leg.width)
@@ -134,12 +115,14 @@ def _overlapping(leg: Plot) -> Plot:
 
 def _obstacles(site: Site, route: Route) -> list[float]:
     """The highest use under each leg; ``RESERVED`` where the road cannot be built."""
-    land, under = site.land, []
-    uses = [land.highest_use(leg) if land.covers(leg) else Use.RESERVED for leg in route.legs]
-    for crossing, group in groupby(uses, key=HEADROOM.__contains__):
+    land, reserved = site.land, float(Use.RESERVED)
+    under: list[float] = []
+    uses = [(land.highest_use(leg) if land.covers(leg) else reserved, leg) for leg in route.legs]
+    for crossing, group in groupby(uses, key=lambda pair: pair[0] in HEADROOM):
         stretch = list(group)
-        too_long = crossing and len(stretch) * route.step > LONGEST_CROSSING
-        under += [float(Use.RESERVED)] * len(stretch) if too_long else stretch
+        grazes = crossing and all(land.highest_use(leg._replace(width=0.1)) < Use.TRUNK for _, leg in stretch)
+        blocked = grazes or (crossing and len(stretch) * route.step > LONGEST_CROSSING)
+        under += [reserved if blocked else use for use, _ in stretch]
     return under
 
 
@@ -149,7 +132,8 @@ def _profile(site: Site, route: Route, under: list[float], lift: float) -> NDArr
     ground = site.land.levels(*route.nodes.T)
     distance = np.arange(len(ground)) * route.step
     crossed = np.isin(under, list(HEADROOM))
-    firm = ~(np.append(crossed, False) & np.append(False, crossed))
+    firm = ~(np.append(crossed, False) | np.append(False, crossed))
+    firm[[0, -1]] = True
     levels = np.interp(distance, distance[firm], ground[firm])
     for _ in range(dice.count(1, 3) + 8 * (lift != 0)):
         levels[1:-1] = (levels[:-2] + levels[1:-1] + levels[2:]) / 3
@@ -158,23 +142,8 @@ def _profile(site: Site, route: Route, under: list[float], lift: float) -> NDArr
     for index in np.flatnonzero(crossed).tolist():
         deck = (
             min(ground[index], ground[index + 1], site.land.level(route.legs[index]))
-            + headroom[Use(under[index])]
+            + headroom[Use(int(under[index]))]
         )
         away = np.maximum(np.abs(distance - (index + 0.5) * route.step) - route.step / 2, 0)
         levels = np.maximum(levels, deck - ramp * away)
     return levels
-
-
-def _bridge(site: Site, decks: list[tuple[Plot, float, float]], tag: int) -> None:
-    """Deck pieces, each with its height and gradient, on piers and between parapets."""
-    dice = site.dice
-    depth, parapet = dice.between(0.5, 1.5), dice.pick({RAILING: 0.6, SOLID: 0.4})
-    for index, (piece, level, rise) in enumerate(decks):
-        deck = _overlapping(piece)
-        site.block(deck, level - depth, level, tag, rise=(rise, 0.0))
-        for side in (0, 2):
-            site.block(deck.side(side, 0.25, -0.15), level, level + 1.05, tag, material=parapet)
-        if index % 10 == 9:
-            site.block(deck._replace(length=1.2, width=deck.width * 0.7), level - 60, level - depth, tag)
-        if index % 3 == 1 and dice.chance(0.1):
-            vehicles.car(site, deck.part(0.0, dice.around(deck.width / 4), 1.0, 1.0), (level, rise, 0.0))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from itertools import pairwise
 
-from fractalgen.generator.objects.site import DARK, GLASS, SOLID, Site
+from fractalgen.generator.objects.site import DARK, GLASS, RAILING, SOLID, Material, Site
 from fractalgen.generator.terrain.plot import QUARTER_TURN, Plot
 
 Roof = Callable[[Site, Plot, float, int], None]
@@ -18,9 +18,13 @@ SLAB = 0.2
 CHIMNEYS = 0.9
 DORMER_CHANCE = 0.35
 PARAPET_CHANCE = 0.6
-DARK_CHANCE = 0.03
-"""Of a roof that swallows most pulses."""
-CLUTTER_AREA = (25.0, 600.0)
+TILES = Material(opacity=1.0, echo=1.0, give=0.03)
+COVERINGS = {SOLID: 0.57, TILES: 0.4, DARK: 0.03}
+PARAPETS = {SOLID: 0.75, RAILING: 0.25}
+PENTHOUSE_CHANCE = 0.25
+PANELS_CHANCE = 0.25
+AERIAL_CHANCE = 0.25
+CLUTTER_AREA = (10.0, 500.0)
 """Square metres of flat roof for each vent, tank or stair head."""
 MOST_CLUTTER = 40
 
@@ -50,17 +54,29 @@ def lean_to(site: Site, plot: Plot, eave: float, tag: int) -> None:
 
 def flat(site: Site, plot: Plot, eave: float, tag: int) -> None:
     dice = site.dice
+    if plot.width < 4.5 or plot.length < 4.5:
+        return
+    fall = dice.between(0.005, 0.03)
+    site.block(plot, eave - SLAB, eave + min(fall * plot.width / 2, 0.4), tag, eave=eave, pitch=(fall, 0.0))
+    if 8 < min(plot.length, plot.width) < 30 and dice.chance(PENTHOUSE_CHANCE):
+        upper = plot.somewhere(
+            dice, plot.length * dice.between(0.3, 0.95), plot.width * dice.between(0.4, 0.8)
+        )
+        top = eave + dice.between(2.2, 3.2)
+        site.block(upper, eave, top, tag)
+        dice.pick({flat: 3, hip: 1, lean_to: 1})(site, upper, top, tag)
     if site.shows(0.3 * plot.length) and dice.chance(PARAPET_CHANCE):
+        material = dice.pick(PARAPETS)
         top, thickness = eave + dice.between(0.2, 1.2), dice.between(0.2, 0.5)
         for side in range(4):
-            site.block(plot.side(side, thickness, -thickness / 2), eave, top, tag)
+            site.block(plot.side(side, thickness, -thickness / 2), eave, top, tag, material=material)
     largest = max(min(plot.length, plot.width, 20) / 2.5, 0.7)
     for _ in range(min(dice.about(plot.area / dice.log_between(*CLUTTER_AREA)), MOST_CLUTTER)):
         size = dice.log_between(0.6, largest)
         if site.shows(size * size):
             box = plot.somewhere(dice, size, size * dice.between(0.5, 1))
             site.block(box, eave, eave + dice.log_between(0.3, 3), tag, rounded=dice.chance(0.15))
-    if plot.area > 150 and dice.chance(0.25):
+    if plot.area > 150 and dice.chance(PANELS_CHANCE):
         _panels(site, plot.somewhere(dice, plot.length * 0.7, plot.width * dice.between(0.3, 0.8)), eave, tag)
 
 
@@ -101,7 +117,7 @@ def _pitched(site: Site, plot: Plot, eave: float, tag: int, *, hipped: bool) -> 
     pitch = min(dice.log_between(*PITCH), 2 * HIGHEST_RIDGE / plot.width)
     overhang = dice.between(*OVERHANG)
     edge, ridge = eave - pitch * overhang / 2, eave + pitch * (plot.width + overhang) / 2
-    material = DARK if dice.chance(DARK_CHANCE) else SOLID
+    material = dice.pick(COVERINGS)
     site.block(
         plot.grown(overhang),
         edge - SLAB,
@@ -132,7 +148,10 @@ def _chimneys(site: Site, plot: Plot, ridge: float, tag: int) -> None:
     for _ in range(dice.about(CHIMNEYS * math.sqrt(plot.length / 10)) if site.shows(0.5) else 0):
         along, across = dice.around(plot.length / 2.2), dice.around(plot.width / 4)
         stack = plot.part(along, across, dice.between(0.4, 0.8), dice.between(0.5, 1.6))
-        site.block(stack, ridge - HIGHEST_RIDGE / 2, ridge + dice.between(0.1, 1.3), tag)
+        top = ridge + dice.between(0.1, 1.3)
+        site.block(stack, ridge - HIGHEST_RIDGE / 2, top, tag)
+        if dice.chance(AERIAL_CHANCE):
+            site.block(stack._replace(length=0.1), top, top + dice.between(1, 2.5), tag, material=RAILING)
 
 
 def _panels(site: Site, plot: Plot, eave: float, tag: int) -> None:

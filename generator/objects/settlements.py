@@ -20,7 +20,7 @@ class Lot(NamedTuple):
 
 
 def _terrace_row(site: Site, lot: Plot) -> None:
-    """Houses wall to wall, with yards behind. They may cut into their neighbours, as at the corner of a block."""
+    """Houses wall to wall, with yards behind. They may cut into others, as at the corner of a block."""
     dice, land = site.dice, site.land
     storeys, roof = dice.pick(ROW_STOREYS), dice.pick(buildings.TOWN_ROOFS)
     depth, setback = min(dice.between(8, 17), lot.width), dice.between(0, 5) * dice.chance(0.25)
@@ -48,13 +48,14 @@ def _park(site: Site, lot: Plot) -> None:
 
 HOME = Lot(lots.home, (13.0, 34.0), (18.0, 42.0))
 ROW = Lot(_terrace_row, (20.0, 55.0), (14.0, 34.0))
-ESTATE = Lot(lots.estate, (28.0, 80.0), (26.0, 65.0))
+ESTATE = Lot(lots.estate, (28.0, 110.0), (26.0, 90.0))
 WORKS = Lot(lots.works, (28.0, 110.0), (28.0, 85.0))
 SQUARE = Lot(lots.square, (20.0, 60.0), (18.0, 45.0))
 VACANT = Lot(_park, (15.0, 70.0), (10.0, 10.0))
 
 ROW_STOREYS = {1: 0.5, 2: 3, 3: 3, 4: 2, 5: 2, 7: 1}
 CANAL_WIDTH = (7.0, 32.0)
+BACKYARD = (11.0, 24.0)
 GAP = 0.8
 """Between a street and its lots."""
 
@@ -68,10 +69,27 @@ class Town(NamedTuple):
     bend: float  # the most that they swing, in radians
     busy: float  # from 0 to 1: how full of cars and furniture they are
     canal_chance: float = 0.0
+    backyards: float = 0.0  # the most that they fill of the land behind the lots
 
 
-CITY = Town({ROW: 10, ESTATE: 1.5, SQUARE: 0.8, WORKS: 0.4, VACANT: 0.3}, (45, 100), (5, 20), 0.15, 1.0, 0.3)
-SUBURB = Town({HOME: 10, ROW: 1, ESTATE: 0.7, SQUARE: 0.2, VACANT: 0.7}, (55, 95), (5, 12), 0.4, 0.4, 0.05)
+CITY = Town(
+    {ROW: 10, ESTATE: 1.5, SQUARE: 0.8, WORKS: 0.4, VACANT: 0.3},
+    (45, 130),
+    (5, 24),
+    0.3,
+    1.0,
+    0.3,
+    backyards=1.0,
+)
+SUBURB = Town(
+    {HOME: 10, ROW: 1, ESTATE: 0.7, SQUARE: 0.2, VACANT: 0.7},
+    (55, 95),
+    (5, 12),
+    0.4,
+    0.4,
+    0.05,
+    backyards=0.7,
+)
 VILLAGE = Town({HOME: 6, ROW: 0.7, WORKS: 0.5, VACANT: 3}, (90, 220), (3.5, 7), 0.7, 0.12)
 INDUSTRY = Town({WORKS: 8, ESTATE: 1.5, SQUARE: 1.5, VACANT: 1}, (110, 200), (7, 16), 0.15, 0.4, 0.12)
 COUNTRY = Town({HOME: 1, WORKS: 0.25, VACANT: 14}, (250, 700), (2.5, 7), 0.8, 0.0)
@@ -95,6 +113,8 @@ def settle(site: Site, town: Town, yaw: float, *, level: bool) -> None:
     for route, _ in streets:
         for side in (-1, 1):
             _frontage(site, route, side, weights)
+    if town.backyards:
+        _backyards(site, yaw, dice.between(0, town.backyards))
 
 
 def _grid(site: Site, town: Town, yaw: float, stretch: float) -> list[Route]:
@@ -149,6 +169,15 @@ def _frontage(site: Site, route: Route, side: int, weights: Mapping[Lot, float])
                 taken = length
                 break
         distance += taken
+
+
+def _backyards(site: Site, yaw: float, share: float) -> None:
+    """Gardens, allotments and workshops inside the blocks."""
+    dice, land, size = site.dice, site.land, site.dice.between(*BACKYARD)
+    for strip in Plot(0.0, 0.0, yaw, 2.6 * land.half, 2.6 * land.half).rows(size, size):
+        for plot in strip.pieces(size):
+            if land.covers(plot) and dice.chance(share) and land.highest_use(plot.grown(-2.0)) < Use.GARDEN:
+                lots.backyard(site, plot)
 
 
 def _is_free(site: Site, lot: Plot, kind: Lot) -> bool:

@@ -108,7 +108,7 @@ class Site:
 
         Args:
             base, top: Heights of the flat underside and the flat top.
-            eave, pitch: From ``eave`` up, the long sides and the ends lean in at these gradients; 0 is upright.
+            eave, pitch: Above ``eave``, the sides and the ends lean in at these gradients; 0 is upright.
             rise: Gradients along and across that tilt the whole solid.
             rounded: Cut it to the ellipse inside the plot.
         """

@@ -28,10 +28,10 @@ def _limb(
 
 def _dome(dice: Dice) -> System:
     """Clumps of leaves on the outside of a crown, each a small crown."""
-    clumps, maps = dice.count(7, 13), []
+    clumps, skirt, maps = dice.count(7, 13), dice.between(1.2, 1.95), []
     for clump in range(clumps):
         tilt, yaw = (
-            math.acos(1 - dice.between(1.2, 1.6) * (clump + 0.3) / clumps),
+            math.acos(1 - skirt * (clump + 0.3) / clumps),
             2.4 * clump + dice.around(0.4),
         )
         reach = dice.between(0.45, 0.7)
@@ -40,7 +40,7 @@ def _dome(dice: Dice) -> System:
             reach * math.sin(tilt) * math.sin(yaw),
             reach * math.cos(tilt),
         )
-        maps.append(_limb(dice.between(0.36, 0.52), tilt * dice.between(0.2, 0.8), yaw, shift))
+        maps.append(_limb(dice.between(0.28, 0.5), tilt * dice.between(0.2, 0.8), yaw, shift))
     return maps, [dice.between(0.6, 1) for _ in maps]
 
 
@@ -80,7 +80,7 @@ DOME, LEAFY, BARE, WHORLED = range(len(HABITS))
 
 
 def breed(dice: Dice) -> NDArray[np.float32]:
-    """(len(HABITS) * VARIETIES, POINTS, 3) crowns, habit by habit, about 1 in radius and from 0 to 1 in height."""
+    """(len(HABITS) * VARIETIES, POINTS, 3) crowns by habit, about 1 in radius and 0 to 1 in height."""
     crowns = []
     for habit in HABITS:
         for _ in range(VARIETIES):

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fractalgen.generator.objects import species
-from fractalgen.generator.objects.site import FOOTING, SOLID, Form, Kind, Site, table
+from fractalgen.generator.objects.site import FOOTING, SOLID, Form, Kind, Material, Site, table
 from fractalgen.generator.terrain.land import Use
 from fractalgen.generator.terrain.plot import Plot
 
 CROWN_FIELDS = (*Plot._fields, "base", "top", "species", "layers", "opacity", "tag")
-"""A crown is the points of a species, stretched over a plot from ``base`` to ``top``. A pulse meets ``layers``
-of them on average, and ends at each with the chance ``opacity``."""
+"""A crown is the points of a species, stretched over a plot from ``base`` to ``top``.
+A pulse meets ``layers`` of them on average, and ends at each with the chance ``opacity``."""
 
 
 class Build(NamedTuple):
@@ -23,7 +23,7 @@ class Build(NamedTuple):
 
 
 BUILDS = {
-    Form.BROADLEAF: Build(width=(0.5, 1.0), trunk=(0.08, 0.45)),
+    Form.BROADLEAF: Build(width=(0.5, 1.0), trunk=(0.0, 0.42)),
     Form.CONIFER: Build(width=(0.28, 0.5), trunk=(0.03, 0.5)),
     Form.COLUMN: Build(width=(0.15, 0.32), trunk=(0.02, 0.15)),
     Form.PARASOL: Build(width=(0.4, 0.9), trunk=(0.55, 0.8)),
@@ -34,7 +34,7 @@ TREE_HEIGHT = (3.5, 24.0)
 SHRUB_HEIGHT = (0.5, 3.5)
 WOOD_HEIGHT = (7.0, 36.0)
 WIDEST_CROWN = 20.0
-LEAF_OFF_CHANCE = 0.35
+LEAF_OFF_CHANCE = 0.42
 EVERGREEN_SHARE = 0.2
 """Of the broadleaves in winter."""
 UNDERGROWTH_CHANCE = 0.6
@@ -48,6 +48,17 @@ def tree(site: Site, plot: Plot) -> None:
 
 def shrub(site: Site, plot: Plot) -> None:
     site.plant(plot, site.dice.log_between(*SHRUB_HEIGHT), Form.SHRUB)
+
+
+def topiary(site: Site, plot: Plot) -> None:
+    """A clipped bush, or a bed of them with a flat top."""
+    dice, level = site.dice, site.land.level(plot)
+    top, dome = level + dice.log_between(0.5, 3), dice.between(0.5, 1.5) * dice.chance(0.6)
+    leaves = Material(opacity=dice.between(0.6, 1), echo=1.0, give=dice.log_between(0.06, 0.4))
+    site.block(
+        plot, level - FOOTING, top, site.tag(Kind.VEGETATION), eave=top - dome * plot.width / 4,
+        pitch=(dome, dome), rounded=dome > 0, material=leaves,
+    )  # fmt: skip
 
 
 def orchard(site: Site, plot: Plot) -> None:
@@ -71,7 +82,7 @@ def woods(site: Site, share: float) -> None:
         x, y, height * uneven, np.where(dice.arrays.random(len(x)) < dice.between(0.5, 1), main, other)
     )
     if dice.chance(UNDERGROWTH_CHANCE):
-        _shrubs(site, dice.log_between(1, 5), dice.between(1.2, 4), stand)
+        _shrubs(site, dice.log_between(1, 8), dice.log_between(0.8, 4), stand)
 
 
 def scrub(site: Site, share: float) -> None:
@@ -91,9 +102,8 @@ def strays(site: Site, per_hectare: float) -> None:
     wild = land.values(land.use, x, y) == Use.WILD
     x, y = x[wild], y[wild]
     bush = arrays.random(len(x)) < site.dice.between(0.3, 0.8)
-    height = np.exp(
-        np.where(bush, *(arrays.uniform(*np.log(h), len(x)) for h in (SHRUB_HEIGHT, TREE_HEIGHT)))
-    )
+    lowest, tallest = np.where(bush[:, None], SHRUB_HEIGHT, TREE_HEIGHT).T
+    height = lowest * (tallest / lowest) ** arrays.random(len(x))
     site.add_plants(
         x, y, height, np.where(bush, Form.SHRUB, arrays.choice(list(TREES), len(x), p=[*TREES.values()]))
     )
@@ -127,14 +137,14 @@ def grow(site: Site) -> NDArray[np.float64]:
     habit = np.select(
         [bare, forked, form == Form.CONIFER], [species.BARE, species.LEAFY, species.WHORLED], species.DOME
     )
-    layers = np.where(bare, dice.between(0.7, 2.2), dice.between(2, 5)) * arrays.uniform(0.7, 1.3, count)
-    opacity = np.where(bare, dice.between(0.08, 0.3), dice.between(0.2, 0.75))
+    layers = np.where(bare, dice.log_between(0.7, 4.5), dice.between(2, 6)) * arrays.uniform(0.7, 1.3, count)
+    opacity = np.where(bare, dice.between(0.05, 0.25), dice.log_between(0.15, 0.85))
 
-    thickness = 0.1 + 0.02 * height
+    thickness = 0.12 + dice.between(0.015, 0.035) * height
     stems = (form != Form.SHRUB) & site.shows(0.5)
     site.add_blocks(
         x=x[stems], y=y[stems], length=thickness[stems], width=thickness[stems], base=level[stems] - FOOTING,
-        top=(level + height * (trunk + 0.15))[stems], rounded=True, tag=tag[stems], **SOLID._asdict(),
+        top=(level + height * (trunk + 0.3))[stems], rounded=True, tag=tag[stems], **SOLID._asdict(),
     )  # fmt: skip
     return table(
         CROWN_FIELDS, x=x, y=y, yaw=arrays.uniform(0, 2 * np.pi, count), length=width,

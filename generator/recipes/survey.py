@@ -2,8 +2,10 @@
 
 import math
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fractalgen.generator.dice import Dice
 from fractalgen.generator.io.classes import ClassMap, PointClass
@@ -22,17 +24,23 @@ RESOLUTION = 0.01
 ASPRS = dict(zip(Kind, (2, 5, 6, 9, 1, 1, 15, 14, 17, 7), strict=True))
 CLASSES = ClassMap(tuple(PointClass(name=k.name.lower(), codes=(int(k),), asprs=ASPRS[k]) for k in Kind))
 
+POINTS = 40_000
+"""The default mean size. Smaller scenes are sparser, and larger ones wider."""
+DENSITY = (0.1, 100.0)
 DENSITIES = {(0.1, 0.2): 0.04, (0.2, 1.5): 0.3, (1.5, 8.0): 0.26, (8.0, 30.0): 0.34, (30.0, 100.0): 0.06}
 """Ranges of pulses per square metre, and their shares of the scenes."""
 NARROWEST, WIDEST = 40.0, 400.0
-SMALL_TILE_CHANCE = 0.1
-"""Of a tile at most half as wide again as the narrowest, in a survey dense enough for one."""
+SMALL_TILE, SMALL_TILE_CHANCE, SMALL_TILE_DENSITY = (40.0, 60.0), 0.1, 4.0
 HALL_TILE = (130.0, 300.0)
+HALL_ROOM = 1.3
+"""The least width of a scene over the length of the hall that is asked for."""
 SIZE_SPREAD = (0.3, 1.8)
 LARGEST_SCENE = 5.0
 """The most pulses in a scene whose size is drawn, as a multiple of the mean number of points."""
 PULSES_PER_POINT = 0.75
 MOST_PULSES = 20_000_000
+FEWEST_POINTS = 10
+"""A tile with fewer, such as one of open water, is drawn again."""
 CELL = (0.2, 1.0)
 """The range of the land's cell, in metres. It follows the distance between pulses."""
 CUT_OUTLINE_CHANCE = 0.12
@@ -43,7 +51,7 @@ GAP_CHANCE = 0.12
 class Config:
     """A setting that is left out is drawn for each scene."""
 
-    points: int = 40_000
+    points: int = POINTS
     """The mean number of points in a scene, unless both ``density`` and ``width`` are set."""
     density: float | None = None
     """Pulses per square metre."""
@@ -54,23 +62,26 @@ class Config:
     land_use: LandUse | None = None
     hall_length: float | None = None
     """Metres. A square hall this long, with a flat roof, then stands in the middle of each scene."""
+    ground_band: tuple[float, float] = (0.15, 0.25)
+    """Metres up to which plants are labelled as ground, in dense and in sparse surveys."""
 
     def __post_init__(self) -> None:
         limits = {
             "points": (1_000, 2_000_000),
-            "density": (0.05, 200),
+            "density": DENSITY,
             "width": (20, 1_000),
             "slope": (0, 60),
             "hall_length": (10, self.width or WIDEST),
         }
         for name, (low, high) in limits.items():
             value = getattr(self, name)
-            require(value is None or low <= value <= high, name, value, f"from {low:,g} to {high:,.0f}")
+            require(value is None or low <= value <= high, name, value, f"from {low:,} to {high:,}")
         require(
             self.land_use in (None, *LANDSCAPES), "land_use", self.land_use, f"one of {', '.join(LANDSCAPES)}"
         )
+        require(all(0 <= h <= 2 for h in self.ground_band), "ground_band", self.ground_band, "from 0 to 2")
         if self.density is not None:
-            side = self.width or self.hall_length or NARROWEST
+            side = self.width or max(HALL_ROOM * (self.hall_length or 0), NARROWEST)
             most = MOST_PULSES / side**2
             require(
                 self.density <= most,
@@ -86,36 +97,45 @@ def prepare(config: Config, seed: int) -> Assets[Config]:
 
 def scene(assets: Assets[Config], index: int) -> Scene:
     """A tile centred on the origin."""
-    config, dice = assets.config, Dice(assets.seed, index, 1)
-    land_use = config.land_use or dice.pick({name: each.weight for name, each in LANDSCAPES.items()})
+    tiles = (_tile(assets, Dice(assets.seed, index, attempt)) for attempt in count(1))
+    return next(tile for tile in tiles if len(tile) >= FEWEST_POINTS)
+
+
+def _tile(assets: Assets[Config], dice: Dice) -> Scene:
+    config = assets.config
+    land_use = config.land_use or landscape.draw_land_use(dice)
     density, width = _size(config, dice, land_use)
-    site = Site(Land(width, min(max(0.9 / math.sqrt(density), CELL[0]), CELL[1])), dice, density)
+    site = Site(Land(width, _within(CELL, 0.9 / math.sqrt(density))), dice, density)
     landscape.compose(site, land_use, config.slope, config.hall_length)
     crowns = vegetation.grow(site)
-    points = scan(site, crowns, assets.arrays["species"], Scanner.draw(dice, density))
+    points = scan(site, crowns, assets.arrays["species"], Scanner.draw(dice, density, config.ground_band))
     return points if config.width else _trimmed(points, dice, width)
 
 
 def _size(config: Config, dice: Dice, land_use: LandUse) -> tuple[float, float]:
     """The density and the width of a scene."""
     pulses = config.points * PULSES_PER_POINT * dice.between(*SIZE_SPREAD)
-    narrowest = max(
-        dice.between(*HALL_TILE) if land_use == "hall" else NARROWEST, 1.3 * (config.hall_length or 0)
-    )
-    density = config.density or min(
-        dice.log_between(*dice.pick(DENSITIES)),
-        LARGEST_SCENE * config.points / (config.width or narrowest) ** 2,
-    )
-    if narrowest == NARROWEST and density > 4 and dice.chance(SMALL_TILE_CHANCE):
-        pulses = min(pulses, density * (NARROWEST * dice.between(1, 1.5)) ** 2)
-    return density, config.width or max(min(math.sqrt(pulses / density), WIDEST), narrowest)
+    if config.width:
+        return config.density or _within(DENSITY, pulses / config.width**2), config.width
+    most = LARGEST_SCENE * config.points
+    wanted = dice.between(*HALL_TILE) if land_use == "hall" else NARROWEST
+    drawn = dice.log_between(*dice.pick(DENSITIES)) * min(config.points / POINTS, 1)
+    density = config.density or _within(DENSITY, min(drawn, most / wanted**2))
+    if density > SMALL_TILE_DENSITY and dice.chance(SMALL_TILE_CHANCE):
+        pulses = min(pulses, density * dice.between(*SMALL_TILE) ** 2)
+    width = max(math.sqrt(pulses / density), min(wanted, math.sqrt(most / density)))
+    return density, max(_within((NARROWEST, WIDEST), width), HALL_ROOM * (config.hall_length or 0))
+
+
+def _within(limits: tuple[float, float], value: float) -> float:
+    return min(max(value, limits[0]), limits[1])
 
 
 def _trimmed(points: Scene, dice: Dice, width: float) -> Scene:
     """Cut some tiles to a polygon, as at the edge of a survey, and leave a gap in some."""
     x, y, keep = points.xyz[:, 0], points.xyz[:, 1], np.ones(len(points), np.bool_)
 
-    def across() -> np.ndarray:
+    def across() -> NDArray[np.float64]:
         yaw = dice.angle()
         return (x * math.cos(yaw) + y * math.sin(yaw)) / width
 

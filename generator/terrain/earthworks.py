@@ -107,9 +107,7 @@ def claim(
             dx = (column - (size - 1) / 2) * cell - x
             inside = abs(dx * cos + dy * sin) <= length / 2 and abs(dy * cos - dx * sin) <= width / 2
             if inside and uses[row, column] <= use:
-                uses[row, column] = use
-                if sward >= 0:
-                    swards[row, column] = sward
+                uses[row, column], swards[row, column] = use, sward
 
 
 @njit("void(f4[:, ::1], f4[:, ::1], f8, f8, f8, f8, f8, f8, f8, f8, f8, f8, f8)", cache=True, fastmath=True)

@@ -8,15 +8,13 @@ from numpy.typing import NDArray
 
 from fractalgen.generator.dice import Dice
 from fractalgen.generator.terrain import earthworks
+from fractalgen.generator.terrain.earthworks import Raster
 from fractalgen.generator.terrain.plot import Plot
-
-Raster = NDArray[np.float32]
 
 MARGIN = 8.0
 """Metres of land beyond each edge of the tile."""
 WALL = 25.0
 """The gradient of a bank that is a retaining wall or a quay."""
-AS_IT_IS = -1.0
 
 
 class Use(IntEnum):
@@ -68,7 +66,7 @@ class Land:
         earthworks.heights_at(self.height, self.cell, np.array(x), np.array(y), heights)
         return heights
 
-    def values(self, raster: Raster, x: NDArray[np.float64], y: NDArray[np.float64]) -> Raster:
+    def values(self, raster: NDArray, x: NDArray[np.float64], y: NDArray[np.float64]) -> NDArray:
         """A raster's cells nearest to the points."""
         column, row = (
             np.clip((v + self.half) / self.cell + 0.5, 0, self.size - 1).astype(int) for v in (x, y)
@@ -79,7 +77,7 @@ class Land:
         return earthworks.highest(self.use, self.cell, *plot)
 
     def claim(self, plot: Plot, use: Use, sward: float = 0.0) -> None:
-        """Give the plot's cells of this use or a lower one a use and a sward height, or ``AS_IT_IS``."""
+        """Give the plot's cells of this use or a lower one a use and a sward height."""
         earthworks.claim(self.use, self.sward, self.cell, *plot, float(use), float(sward))
 
     def grade(

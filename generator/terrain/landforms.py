@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fractalgen.generator.dice import Dice
-from fractalgen.generator.terrain.land import Land, Raster
+from fractalgen.generator.terrain.land import WALL, Land, Raster
 
 
 def cliff(land: Land, dice: Dice, uphill: float) -> None:
@@ -18,6 +18,21 @@ def cliff(land: Land, dice: Dice, uphill: float) -> None:
     for ledge in range(ledges):
         run = ledge * (ledge_width + height / ledges / face)
         land.height += strength * np.clip((beyond - run) * face, 0, height / ledges)
+
+
+def split_level(land: Land, dice: Dice, uphill: float) -> None:
+    """Straight retaining walls between the levels of a town, with a bend, and a ramp at one end."""
+    beyond, along = land.along(uphill) + dice.around(0.35 * land.width), land.along(uphill + math.pi / 2)
+    for _ in range(dice.count(1, 3)):
+        height, face = dice.log_between(0.8, 8), dice.pick({WALL: 0.7, dice.between(0.7, 3): 0.3})
+        corner = np.clip(
+            (along - dice.around(land.width / 2)) * dice.log_between(0.2, 10), 0, dice.between(0, 30)
+        )
+        ramp = np.clip(
+            (dice.sign() * along + dice.between(0, land.width)) * dice.between(0.05, 0.15), 0, height
+        )
+        land.height += np.clip((beyond - corner) * face, 0, ramp)
+        beyond = beyond - dice.log_between(5, 50)
 
 
 def terraces(land: Land, dice: Dice, uphill: float) -> None:

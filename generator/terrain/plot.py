@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -68,6 +69,10 @@ class Plot(NamedTuple):
             yield self.part(0.0, ((index + 0.5) / count - 0.5) * self.width, self.length, width)
 
 
+Stretch = tuple[Plot, float, float]
+"""A piece of a route, with its height and its gradient."""
+
+
 def between(x0: float, y0: float, x1: float, y1: float, width: float) -> Plot:
     """The band from one point to another."""
     return Plot(
@@ -81,8 +86,7 @@ class Route:
     def __init__(self, nodes: NDArray[np.float64], width: float) -> None:
         """``nodes`` is (n, 2), evenly spaced."""
         self.nodes, self.width = nodes, width
-        points = nodes.tolist()
-        self.legs = [between(a[0], a[1], b[0], b[1], width) for a, b in zip(points, points[1:], strict=False)]
+        self.legs = [between(a[0], a[1], b[0], b[1], width) for a, b in pairwise(nodes.tolist())]
         self.step = self.legs[0].length
         self.length = self.step * len(self.legs)
 
@@ -96,12 +100,9 @@ class Route:
         nodes[1:, 0], nodes[1:, 1] = np.cumsum(np.cos(heading)), np.cumsum(np.sin(heading))
         return cls((nodes - nodes[count // 2]) * step + (course.x, course.y), course.width)
 
-    def leg_at(self, distance: float) -> int:
-        return min(int(distance / self.step), len(self.legs) - 1)
-
     def beside(self, distance: float, offset: float, length: float, width: float) -> Plot:
-        """A plot ``offset`` to the left of the centre line (right if negative), with its front to the route."""
-        index = self.leg_at(distance)
+        """A plot ``offset`` to the left of the route (right if negative), with its front to it."""
+        index = min(int(distance / self.step), len(self.legs) - 1)
         along = distance - (index + 0.5) * self.step
         return self.legs[index].part(along, offset, length, width, math.pi if offset < 0 else 0.0)
 

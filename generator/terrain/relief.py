@@ -8,7 +8,7 @@ import numpy as np
 from fractalgen.generator.dice import Dice
 from fractalgen.generator.terrain.erosion import hydraulic_erosion, thermal_erosion
 from fractalgen.generator.terrain.fbm import fbm
-from fractalgen.generator.terrain.land import Land
+from fractalgen.generator.terrain.land import Land, Use
 
 Relief = Literal["flat", "rolling", "hilly", "alpine"]
 
@@ -26,10 +26,14 @@ RAIN_CHANCE = 0.5
 SCREE_CHANCE = 0.3
 ROUGHNESS = {9.0: (0.01, 0.2), 2.0: (0.004, 0.05)}
 """For each wavelength, the range of the height of bumps on level land. Metres."""
+CRAGS = (0.02, 0.5)
+"""The same for faces steeper than ``ROCK``."""
+ROCK = 0.9
+WEAR = (0.004, 0.035)
 
 
 def raise_relief(land: Land, dice: Dice, gradient: float, tilt_share: float, uphill: float) -> None:
-    """Give the land a typical ``gradient``, ``tilt_share`` of it as one slope that rises towards ``uphill``."""
+    """Give the land a typical ``gradient``, ``tilt_share`` of it as one slope up towards ``uphill``."""
     cell = 2 * land.half / KNOTS
     hills = fbm(dice.arrays, KNOTS, dice.between(*HURST))
     if dice.chance(RIDGED_CHANCE):
@@ -49,9 +53,19 @@ def raise_relief(land: Land, dice: Dice, gradient: float, tilt_share: float, uph
 
 
 def roughen(land: Land, dice: Dice, gradient: float) -> None:
-    """Add bumps, in patches, and larger on steep land."""
+    """Add bumps, in patches and larger on steep land, and crags where it is bare rock."""
+    rock = np.clip(np.hypot(*np.gradient(land.height, land.cell)) - ROCK, 0, 2)
+    if rock.any():
+        crags = np.abs(land.noise(dice, dice.between(2, 8))) - 0.8 + 0.4 * land.noise(dice, 1.2)
+        land.height += crags * rock * dice.log_between(*CRAGS)
     patches = np.clip(land.noise(dice, 50) * 0.6 + 1, 0.1, None)
     for wavelength, heights in ROUGHNESS.items():
         land.height += (
             land.noise(dice, wavelength) * patches * (dice.log_between(*heights) * (1 + 3 * gradient))
         )
+
+
+def wear(land: Land, dice: Dice) -> None:
+    """Leave no finished surface a perfect plane, and put ripples on the water."""
+    bumps = land.noise(dice, dice.log_between(1.5, 8)) * dice.log_between(*WEAR)
+    land.height += np.where(land.use < float(Use.PAVED), bumps, bumps / 2)

@@ -1,5 +1,7 @@
 """Lakes, rivers, canals and ditches. Lengths are in metres."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from fractalgen.generator.dice import Dice
@@ -11,6 +13,8 @@ FREEBOARD = (0.5, 3.5)
 """How far a river or a canal lies below the lowest of its banks."""
 DITCH_DEPTH = (0.4, 1.8)
 WET_DITCH_CHANCE = 0.4
+STILL_WATER = 0.01
+"""The steepest gradient at which a ditch holds water."""
 
 
 def flood(land: Land, dice: Dice) -> None:
@@ -31,20 +35,20 @@ def channel(land: Land, dice: Dice, route: Route, bank: float) -> float:
     return level
 
 
-def earth_line(land: Land, route: Route, height: float, bank: float, use: Use = Use.FIELD) -> None:
-    """Raise a dike or an earth bank along the route, or dig a ditch if the height is negative."""
+def earth_line(land: Land, route: Route, height: float, bank: float, wet: bool = False) -> None:
+    """Raise a dike along the route, or dig a ditch if the height is negative, on open land."""
     levels = (land.levels(*route.nodes.T) + height).tolist()
-    for leg, start, end in zip(route.legs, levels, levels[1:], strict=False):
-        if land.covers(leg) and land.highest_use(leg) <= Use.FIELD:
-            land.grade(leg, (start + end) / 2, ((end - start) / leg.length, 0.0), bank=bank, over=Use.FIELD)
-    for leg in route.legs if use > Use.FIELD else ():
-        if (
-            land.covers(leg)
-            and land.highest_use(leg.grown(-0.1)._replace(length=leg.length / 2)) <= Use.FIELD
-        ):
-            land.claim(leg, use)
+    stretches = [
+        (leg, start, end)
+        for leg, (start, end) in zip(route.legs, pairwise(levels), strict=True)
+        if land.covers(leg) and land.highest_use(leg) <= Use.FIELD
+    ]
+    for leg, start, end in stretches:
+        land.grade(leg, (start + end) / 2, ((end - start) / leg.length, 0.0), bank=bank, over=Use.FIELD)
+        if wet and abs(end - start) < STILL_WATER * leg.length:
+            land.claim(leg, Use.WATER)
 
 
 def ditch(land: Land, dice: Dice, route: Route) -> None:
-    use = Use.WATER if dice.chance(WET_DITCH_CHANCE) else Use.FIELD
-    earth_line(land, route, -dice.between(*DITCH_DEPTH), dice.between(0.6, 1.5), use)
+    wet = dice.chance(WET_DITCH_CHANCE)
+    earth_line(land, route, -dice.between(*DITCH_DEPTH), dice.between(0.6, 1.5), wet)
