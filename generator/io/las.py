@@ -85,7 +85,7 @@ def _require_a_map(path: Path, crs: Crs, xyz: NDArray[np.float64], *, overridden
     """Refuse coordinates that are not lengths with z up. Given units outrank the CRS or the evidence."""
     signs = (crs.degrees, look_like_degrees(xyz))
     if all(signs) if overridden else any(signs):
-        raise degrees_error(path, xyz)
+        raise degrees_error(path, xyz, declared=crs.degrees)
     if crs.geocentric and not overridden:
         raise FractalgenError(
             f"{path}: the CRS is geocentric, so z is not up; reproject it with: "

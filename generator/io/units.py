@@ -56,8 +56,11 @@ def look_like_degrees(xyz: NDArray[np.float64]) -> bool:
     return bool(on_the_globe and 0 < width < min(_WIDEST_SURVEY_DEGREES, height / _TALLEST_SHAPE))
 
 
-def degrees_error(path: str | Path, xyz: NDArray[np.float64]) -> FractalgenError:
-    """The refusal of (n, 3) points in degrees, with the command that takes them to their UTM zone."""
+def degrees_error(path: str | Path, xyz: NDArray[np.float64], *, declared: bool = False) -> FractalgenError:
+    """The refusal of (n, 3) points in degrees, with the command that takes them to their UTM zone.
+
+    Unless the file has ``declared`` its own, the command takes the datum to be WGS 84.
+    """
     longitude, latitude = np.nanmedian(xyz[:, :2], axis=0)
     if abs(longitude) > _LONGITUDES or abs(latitude) > _LATITUDES:
         return FractalgenError(
@@ -65,8 +68,9 @@ def degrees_error(path: str | Path, xyz: NDArray[np.float64]) -> FractalgenError
             "give their real unit with --units"
         )
     zone = (32601 if latitude >= 0 else 32701) + int((longitude + 180) % 360 // 6)
+    source = "" if declared else "--filters.reprojection.in_srs=EPSG:4326 "
     return FractalgenError(
         f"{path}: x and y are in degrees; reproject them with: pdal translate INPUT projected.laz "
-        f"reprojection --filters.reprojection.in_srs=EPSG:4326 --filters.reprojection.out_srs=EPSG:{zone} "
+        f"reprojection {source}--filters.reprojection.out_srs=EPSG:{zone} "
         "--writers.las.forward=dataformat_id,minor_version --writers.las.extra_dims=all"
     )

@@ -1,0 +1,1 @@
+"""The parts of ``predict``: from a delivery of point files to their classified copies."""

@@ -1,0 +1,163 @@
+"""One file's points, staged on disk, and their way through the network."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fractalgen.generator.io.classes import UNCLASSIFIED
+from fractalgen.generator.io.console import Advance
+from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.generator.io.scene import Box, Scene
+from fractalgen.trainer.data.floor import Floor
+from fractalgen.trainer.delivery.ahead import ahead
+from fractalgen.trainer.delivery.codebook import Codebook
+from fractalgen.trainer.delivery.spool import Records, Spool, pack, record_type
+from fractalgen.trainer.delivery.voxels import ABOVE, BELOW, Census, StrayRules
+
+if TYPE_CHECKING:
+    from fractalgen.trainer.inference import Classifier
+
+MOST_POINTS = 2**31
+APRON = 8.0
+"""Metres around a tile in which its neighbours' points are classified too, so that their terrains meet."""
+
+_ORIGIN_RANK = 100
+_OFF_LATTICE = 0.0043  # metres; keeps cell borders off coordinates that are whole millimetres or centimetres
+
+
+@dataclass(frozen=True, kw_only=True)
+class Extent:
+    """Where a tile's points lie, strays and hidden points aside. Metres.
+
+    Attributes:
+        lowest: The least hundred values of x, of y and of z.
+    """
+
+    bounds: Box
+    lowest: Sequence[Sequence[float]]
+
+
+def origin_of(extents: Sequence[Extent]) -> NDArray[np.float64]:
+    """(3,) where the grids of these tiles start.
+
+    It moves with the survey, whatever the tiling or the order of the points, and a few more points move it
+    by millimetres.
+    """
+    axes = [np.sort(np.concatenate([extent.lowest[axis] for extent in extents])) for axis in range(3)]
+    return np.array([values[:_ORIGIN_RANK][-1] for values in axes]) - _OFF_LATTICE
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Labels:
+    """(n,) arrays by row, with the borrowed points last."""
+
+    codes: NDArray[np.uint16]
+    confidence: NDArray[np.float16] | None
+
+
+class Tile:
+    """The points that the network sees in one spool, and in another those that it does not, with final codes.
+
+    Attributes:
+        count: The file's points. Those borrowed from neighbours take the rows after them.
+        columns: The model's columns that the file has values in.
+        extent: None if the network has nothing to see.
+    """
+
+    def __init__(
+        self, parts: Iterable[Scene], folder: Path, columns: Sequence[str], codebook: Codebook
+    ) -> None:
+        self.codebook, record = codebook, record_type(columns)
+        self.seen, self.aside = Spool(folder / "seen", record), Spool(folder / "aside", record)
+        self.count, self.columns, self.extent, self.density = 0, set[str](), None, 0.0
+        census, seen = Census(), 0
+        for part in ahead(parts):
+            if self.count + len(part) > MOST_POINTS:
+                raise FractalgenError(f"{part.name} has over {MOST_POINTS:,} points; split it into tiles")
+            self.columns |= {name for name in columns if name in part.columns and part.columns[name].any()}
+            records, hidden = pack(part, self.count, record), codebook.hides(part)
+            if hidden.any():
+                self.aside.add(records.compress(hidden))
+                records = records.compress(~hidden)
+            census.add(*self.seen.add(records))
+            self.count, seen = self.count + len(part), seen + len(records)
+        self._rows = self.count
+        if seen:
+            self._set_strays_aside(census)
+            self.extent = Extent(bounds=self.seen.bounds(), lowest=self.seen.lowest(_ORIGIN_RANK).tolist())
+
+    def floor(self, classifier: "Classifier", origin: NDArray[np.float64]) -> Floor:
+        floor = classifier.floor()
+        for records in ahead(self.seen.parts(origin=origin)):
+            floor.add(records["xyz"])
+        return floor
+
+    def reach(self, origin: NDArray[np.float64]) -> Box:
+        """The tile with its apron, relative to the origin."""
+        assert self.extent
+        return Box(*(self.extent.bounds - np.tile(origin[:2], 2)).tolist()).grown(APRON)
+
+    def borrow(self, records: Records, floor: Floor, origin: NDArray[np.float64]) -> None:
+        """Take in a neighbour's points, and add those in the apron to ``floor``, the cells to classify."""
+        records["row"] = np.arange(self._rows, self._rows + len(records))
+        self._rows += len(records)
+        self.seen.add(records)
+        xyz = records["xyz"] - origin
+        floor.add(xyz[self.reach(origin).holds(xyz)])
+
+    def label(
+        self,
+        classifier: "Classifier",
+        origin: NDArray[np.float64],
+        floors: tuple[Floor, Floor],
+        *,
+        confidence: bool = False,
+        advance: Advance | None = None,
+    ) -> Labels:
+        """Run the network. Codes that depend on the height above ground are left as stand-ins.
+
+        Args:
+            floors: The cells to classify, and the floor of this tile and its neighbours.
+        """
+        codes = np.zeros(self._rows, np.uint16)
+        sure = np.zeros(self._rows, np.float16) if confidence else None
+        for records in self.aside.parts():
+            codes[records["row"]] = records["code"]
+        for block, probabilities in classifier.blocks(lambda box: self._read(box, origin), *floors):
+            rows = block.columns["row"]
+            decided, probability = self.codebook.decide(probabilities, block.codes)
+            codes.put(rows, decided)
+            if sure is not None:
+                sure[rows] = probability
+            if advance:
+                advance(int(np.count_nonzero(rows < self.count)))
+        return Labels(codes=codes, confidence=sure)
+
+    def _read(self, box: Box, origin: NDArray[np.float64]) -> Scene:
+        parts = [np.empty(0, self.seen.record), *self.seen.parts(box, origin)]
+
+        def column(name: str) -> NDArray:
+            return np.concatenate([part[name] for part in parts])
+
+        columns = {name: column(name) for name in ("row", *sorted(self.columns))}
+        return Scene(xyz=column("xyz"), codes=column("code"), columns=columns)
+
+    def _set_strays_aside(self, census: Census) -> None:
+        strays, noise = census.strays(StrayRules()), self.codebook.noise
+        self.density = strays.density
+        for records, sides in self.seen.remove(strays):
+            found = np.select([sides == BELOW, sides == ABOVE], [noise[0], noise[-1]], UNCLASSIFIED)
+            records["code"] = np.where(self.codebook.keeps(records["code"]), records["code"], found)
+            self.aside.add(records)
+
+
+def missing_columns(required: Iterable[str], present: Iterable[str]) -> str:
+    """What to tell a user whose points lack columns that the model needs; empty if they lack none."""
+    missing = sorted(set(required) - set(present))
+    if not missing:
+        return ""
+    return f"no values for {', '.join(missing)}, which the model needs; choose --weights that do without"
