@@ -1,13 +1,33 @@
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 
 from fractalgen.trainer import ops
+from fractalgen.trainer.data.batch import Batch, Crop
+from fractalgen.trainer.data.floor import HEIGHTS
+from fractalgen.trainer.models import ModelSpec, backbone
+from fractalgen.trainer.models.features import inputs
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
-@pytest.fixture(params=["cpu"])
+@pytest.fixture(scope="session")
+def interpreted():
+    """Within this context, CPU tensors go to the Triton kernels, which Triton's interpreter runs."""
+    pytest.importorskip("triton")
+    return runpy.run_path(str(Path(__file__).with_name("interpreter.py")))["interpreted"]
+
+
+@pytest.fixture(params=["cpu", "interpreted", pytest.param("cuda", marks=needs_gpu)])
 def device(request):
-    return torch.device(request.param)
+    if request.param == "interpreted":
+        with request.getfixturevalue("interpreted")():
+            yield torch.device("cpu")
+    else:
+        yield torch.device(request.param)
 
 
 @pytest.fixture
@@ -39,3 +59,27 @@ def agree(device):
             assert (ours - theirs).norm() <= tolerance * theirs.norm() + 1e-6
 
     return check
+
+
+@pytest.fixture(scope="session")
+def training_step():
+    """Runs a seeded backbone forward and backward on rough slopes: its output, and all its gradients."""
+
+    def run(name, sizes, device="cpu", dtype=torch.float32, width=24.0):
+        random, crops = np.random.default_rng(0), []
+        for size in sizes:
+            xyz = random.uniform(-0.5, 0.5, (size, 3)) * (width, width, 1)
+            xyz[:, 2] += xyz[:, 0] / 4
+            columns = {"floor": random.uniform(0, 2, (size, HEIGHTS)).astype(np.float32)}
+            crops.append(Crop(xyz.astype(np.float32), columns, np.zeros(size, np.int32)))
+        torch.manual_seed(0)
+        spec = ModelSpec(name=name)
+        model = backbone(spec).to(device)
+        for module in model.modules():
+            module.train(not isinstance(module, torch.nn.Dropout))
+        out, penalty = model(inputs(Batch.of(crops).to(torch.device(device)), spec, dtype))
+        wanted = torch.from_numpy(random.normal(size=out.shape[1]).astype(np.float32)).to(device)
+        ((out.float() - wanted).square().mean() + penalty).backward()
+        return out.detach().float().cpu(), torch.cat([p.grad.flatten() for p in model.parameters()]).cpu()
+
+    return run

@@ -1,0 +1,142 @@
+"""Neighbour search on CUDA.
+
+A thread takes a query and holds its best so far in registers. It walks the columns within reach, and doubles
+the reach until it has enough. To weigh a candidate against the best costs several times what measuring it
+does, and the whole warp pays when one thread must. So the candidates that are near enough are only noted, in
+the query's own row of the result, and all threads weigh theirs together when a row is full.
+"""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from fractalgen.trainer.ops.cuda.columns import column, columns, load_frame
+from fractalgen.trainer.ops.cuda.launch import (
+    MISSING,
+    Kernel,
+    blocks,
+    list_bounds,
+    load_points,
+    own_rows,
+    power_of_two,
+)
+from fractalgen.trainer.ops.layout import Points
+
+_WARP = 32
+_KEYS_A_WARP = 2048
+"""What its registers can hold."""
+_VACANT = tl.constexpr(0x7F800001 << 32)
+"""Above every key. A key is the bits of a squared distance and then a row, so keys order as neighbours do."""
+
+
+def search(queries: Points, support: Points, k: int, radius: float) -> Tensor:
+    """The nearest ``k`` within ``radius``: (q, k) int32, nearest first, the lower row first among equals."""
+    count, slots = len(queries.xyz), power_of_two(k)
+    found = queries.xyz.new_empty(count, k, dtype=torch.int32)
+    rows = max(min(_WARP, _KEYS_A_WARP // slots), 1)
+    _search(
+        blocks(count, rows),
+        *(
+            queries.xyz,
+            queries.owners(),
+            support.offsets,
+            *columns(support),
+            found,
+            count,
+            k,
+            radius * radius,
+        ),
+        ROWS=rows,
+        SLOTS=slots,
+        num_warps=1,
+        maxnreg=255,  # left to itself, ptxas spills to reach a rounder number
+        enable_fp_fusion=False,  # distances round as on the CPU, so both devices break ties alike
+    )
+    return found
+
+
+@triton.jit
+def _square(
+    xyz: tl.tensor, place: tl.tensor, mask: tl.tensor, x: tl.tensor, y: tl.tensor, z: tl.tensor
+) -> tl.tensor:
+    px, py, pz = load_points(xyz, place, mask)
+    dx, dy, dz = px - x, py - y, pz - z
+    return dx * dx + dy * dy + dz * dz
+
+
+@triton.jit
+def _any(flags: tl.tensor) -> tl.tensor:
+    return tl.max(flags.to(tl.int32), 0) > 0
+
+
+@Kernel
+def _search(
+    queries: tl.tensor,
+    owners: tl.tensor,
+    offsets: tl.tensor,
+    frames: tl.tensor,
+    table: tl.tensor,
+    xyz: tl.tensor,
+    rows: tl.tensor,
+    found: tl.tensor,
+    count: tl.int64,
+    k: tl.int64,
+    limit: tl.float32,
+    ROWS: tl.constexpr,
+    SLOTS: tl.constexpr,
+) -> None:
+    """Each round takes the ring from ``inner`` to ``outer``. They, and ``limit``, are squared distances."""
+    query = own_rows(ROWS)
+    asked, own, wanted = query < count, found + query * k, k.to(tl.int32)
+    x, y, z = load_points(queries, query, asked)
+    cloud = tl.load(owners + query, asked, 0)
+    west, south, per_metre, nx, ny, first = load_frame(frames, offsets, cloud)
+    unseen = list_bounds(offsets, cloud, asked)[1]
+
+    # Queries run along the last axis, which leaves all the slots of one in the same thread.
+    slot = tl.arange(0, SLOTS)[:, None] + tl.zeros((SLOTS, ROWS), tl.int64)
+    best = tl.where(slot < wanted, slot + _VACANT, -1)
+    worst = tl.max(best, 0)
+    inner = tl.full((ROWS,), -1.0, tl.float32)
+    outer = wanted / (2 * per_metre * per_metre)  # holds 1.6 k points of even ground
+    outer = tl.where(4 * outer < limit, outer, limit)
+    searching = unseen > 0
+    while _any(searching):
+        reach = tl.sqrt(outer) * 1.0001
+        stride, first_y = ny.to(tl.int32), column(y - reach, south, per_metre, ny)
+        span = column(y + reach, south, per_metre, ny) - first_y + 1
+        strip = first + column(x - reach, west, per_metre, nx) * stride + first_y
+        last = tl.where(searching, first + column(x + reach, west, per_metre, nx) * stride + first_y, -1)
+        place, end = tl.zeros((ROWS,), tl.int32), tl.zeros((ROWS,), tl.int32)
+        while _any((place < end) | (strip <= last)):
+            bound = tl.where(worst < _VACANT, (worst >> 32).to(tl.int32).to(tl.float32, bitcast=True), outer)
+            noted = tl.zeros((ROWS,), tl.int32)
+            while _any((place < end) | (strip <= last)) & (tl.max(noted, 0) < wanted):
+                turn = (place >= end) & (strip <= last)
+                place, end = tl.load(table + strip, turn, place), tl.load(table + strip + span, turn, end)
+                strip += tl.where(turn, stride, 0)
+                square = _square(xyz, place, place < end, x, y, z)
+                near = (place < end) & (square > inner) & (square <= bound)
+                tl.store(own + noted, place, near)
+                noted += near.to(tl.int32)
+                place += 1
+            unseen -= noted
+            tl.debug_barrier()
+            for note in range(tl.max(noted, 0)):
+                held = note < noted
+                at = tl.load(own + note, held, 0)
+                bits = _square(xyz, at, held, x, y, z).to(tl.int32, bitcast=True)
+                key = (bits.to(tl.int64) << 32) | tl.load(rows + at, held, 0).to(tl.int64)
+                best = tl.where(
+                    best == worst[None, :], tl.where(held, tl.minimum(key, worst), worst)[None, :], best
+                )
+                worst = tl.max(best, 0)
+            tl.debug_barrier()
+        searching = searching & (worst >= _VACANT) & (unseen > 0) & (outer < limit)
+        inner, outer = outer, tl.minimum(4 * outer, limit)
+
+    for back in range(wanted):
+        worst = tl.max(best, 0)
+        tl.store(own + (wanted - 1 - back), tl.where(worst < _VACANT, worst.to(tl.int32), MISSING), asked)
+        best = tl.where(best == worst[None, :], -1, best)
