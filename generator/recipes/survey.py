@@ -31,13 +31,15 @@ DENSITIES = {(0.1, 0.2): 0.04, (0.2, 1.5): 0.3, (1.5, 8.0): 0.26, (8.0, 30.0): 0
 """Ranges of pulses per square metre, and their shares of the scenes."""
 NARROWEST, WIDEST = 40.0, 400.0
 SMALL_TILE, SMALL_TILE_CHANCE, SMALL_TILE_DENSITY = (40.0, 60.0), 0.1, 4.0
+WIDE_TILE_CHANCE = 0.03
 HALL_TILE = (130.0, 300.0)
 HALL_ROOM = 1.3
 """The least width of a scene over the length of the hall that is asked for."""
 SIZE_SPREAD = (0.3, 1.8)
 LARGEST_SCENE = 5.0
-"""The most pulses in a scene whose size is drawn, as a multiple of the mean number of points."""
-PULSES_PER_POINT = 0.75
+"""The pulses in the widest tiles, as a multiple of the mean number of points."""
+POINTS_PER_PULSE = 1.01
+SIZING_DRAWS = 2_000
 MOST_PULSES = 20_000_000
 FEWEST_POINTS = 10
 """A tile with fewer, such as one of open water, is drawn again."""
@@ -92,7 +94,8 @@ class Config:
 
 
 def prepare(config: Config, seed: int) -> Assets[Config]:
-    return Assets(config=config, seed=seed, classes=CLASSES, arrays={"species": species.breed(Dice(seed))})
+    arrays = {"species": species.breed(Dice(seed)), "pulses": np.array([_typical_pulses(config)])}
+    return Assets(config=config, seed=seed, classes=CLASSES, arrays=arrays)
 
 
 def scene(assets: Assets[Config], index: int) -> Scene:
@@ -104,7 +107,7 @@ def scene(assets: Assets[Config], index: int) -> Scene:
 def _tile(assets: Assets[Config], dice: Dice) -> Scene:
     config = assets.config
     land_use = config.land_use or landscape.draw_land_use(dice)
-    density, width = _size(config, dice, land_use)
+    density, width = _size(config, dice, land_use, float(assets.arrays["pulses"][0]))
     site = Site(Land(width, _within(CELL, 0.9 / math.sqrt(density))), dice, density)
     landscape.compose(site, land_use, config.slope, config.hall_length)
     crowns = vegetation.grow(site)
@@ -112,9 +115,20 @@ def _tile(assets: Assets[Config], dice: Dice) -> Scene:
     return points if config.width else _trimmed(points, dice, width)
 
 
-def _size(config: Config, dice: Dice, land_use: LandUse) -> tuple[float, float]:
-    """The density and the width of a scene."""
-    pulses = config.points * PULSES_PER_POINT * dice.between(*SIZE_SPREAD)
+def _typical_pulses(config: Config) -> float:
+    """The typical size that gives the mean asked for, once the limits on width and density have acted."""
+    typical = float(config.points)
+    for _ in range(12):
+        dice = Dice(0)
+        land_uses = [config.land_use or landscape.draw_land_use(dice) for _ in range(SIZING_DRAWS)]
+        density, width = np.transpose([_size(config, dice, land_use, typical) for land_use in land_uses])
+        typical *= config.points / (POINTS_PER_PULSE * float(np.mean(density * width**2)))
+    return typical
+
+
+def _size(config: Config, dice: Dice, land_use: LandUse, typical: float) -> tuple[float, float]:
+    """The density and the width of a scene, given the pulses in a typical one."""
+    pulses = typical * dice.between(*SIZE_SPREAD)
     if config.width:
         return config.density or _within(DENSITY, pulses / config.width**2), config.width
     most = LARGEST_SCENE * config.points
@@ -123,6 +137,8 @@ def _size(config: Config, dice: Dice, land_use: LandUse) -> tuple[float, float]:
     density = config.density or _within(DENSITY, min(drawn, most / wanted**2))
     if density > SMALL_TILE_DENSITY and dice.chance(SMALL_TILE_CHANCE):
         pulses = min(pulses, density * dice.between(*SMALL_TILE) ** 2)
+    elif dice.chance(WIDE_TILE_CHANCE):
+        pulses = most
     width = max(math.sqrt(pulses / density), min(wanted, math.sqrt(most / density)))
     return density, max(_within((NARROWEST, WIDEST), width), HALL_ROOM * (config.hall_length or 0))
 

@@ -74,10 +74,19 @@ def test_scenes_average_the_points_asked_for_over_a_wide_range_of_sizes(scenes):
     assert 350 < max(widths) < 405
 
 
-@pytest.mark.parametrize("settings", [{}, {"width": 100.0}, {"density": 1.0}])
-def test_the_mean_size_can_be_set(assets, settings):
-    sizes = [len(scene_with(assets, index, points=10_000, **settings)) for index in range(50)]
-    assert np.mean(sizes) == pytest.approx(10_000, rel=0.35)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"points": 5_000},
+        {"points": 120_000},
+        {"points": 10_000, "width": 100.0},
+        {"points": 10_000, "density": 1.0},
+    ],
+)
+def test_the_mean_size_can_be_set(settings):
+    assets = survey.prepare(survey.Config(**settings), 0)
+    sizes = [len(survey.scene(assets, index)) for index in range(60)]
+    assert np.mean(sizes) == pytest.approx(settings["points"], rel=0.25)
 
 
 @pytest.mark.parametrize("density", [1.0, 20.0])
