@@ -95,11 +95,18 @@ def main() -> None:
 @click.option("--recipe", type=click.Choice(("survey", "paper", "cad")), default="survey")
 @click.option("--seed", type=click.IntRange(min=0), default=0)
 @click.option("--config", type=_FILE, help="The recipe's settings in TOML.")
+@click.option("--meshes", type=_PATH, metavar="DIR", help="The OFF meshes of the cad recipe.")
 @_shard_writing
-def build(**options: Any) -> None:
+def build(meshes: Path | None, **options: Any) -> None:
     """Generate labelled scenes into shards."""
     from fractalgen.generator.build import build
+    from fractalgen.generator.io.config import override
+    from fractalgen.generator.recipes import recipe_config
 
+    if meshes:
+        options["config"] = override(
+            recipe_config(options["recipe"], options["config"]), {"meshes": str(meshes)}
+        )
     build(**options)
 
 
@@ -131,6 +138,7 @@ def inspect(shards: str, verify: bool, as_json: bool) -> None:
 @click.option("--scene", type=int, help="Draw this scene in three views, not a contact sheet.")
 @click.option("--reference", type=_FILE, help="Draw where FILE's classes differ from this file's.")
 @click.option("--out", required=True, type=_PATH, metavar="FILE.png")
+@_units
 def show(**options: Any) -> None:
     """Draw shards or a point file."""
     from fractalgen.generator.plot import show
@@ -224,6 +232,20 @@ def predict(**options: Any) -> None:
         click.echo(f"Error: {failure}", err=True)
     if report.failures:
         raise SystemExit(1)
+
+
+@main.command()
+@click.argument("file", metavar="FILE.toml", type=_FILE)
+@click.option("--out", required=True, type=_PATH, metavar="DIR", help="Folder for the runs and the tables.")
+@click.option(
+    "--data", type=_PATH, metavar="DIR", help="The labelled files, in place of the file's data.path."
+)
+@_device
+def study(**options: Any) -> None:
+    """Compare starts, backbones and shares of labels."""
+    from fractalgen.trainer.jobs.study import study
+
+    click.echo(study(**options), nl=False)
 
 
 if __name__ == "__main__":

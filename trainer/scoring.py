@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.io.classes import IGNORED, ClassMap
+from fractalgen.generator.io.classes import IGNORED
 from fractalgen.generator.io.scene import Box, Scene
 from fractalgen.generator.io.shards import Shards
 from fractalgen.trainer.data.crops import scene_parts
@@ -20,11 +21,10 @@ def has_asprs_codes(shards: Shards) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Labeller:
-    """Gives the points of ``shards`` the classes of ``task``, from a model that may have others."""
+    """Gives the points of a shard set the classes of its manifest, from a model that may have others."""
 
     classifier: Classifier
     shards: Shards
-    task: ClassMap
 
     def blocks(
         self, index: int, every: int = 1, without: Collection[int] = ()
@@ -50,12 +50,25 @@ class Labeller:
         for scene, probabilities in self.classifier.blocks(read, floor, every=every):
             yield scene, outcomes[(probabilities @ merging).argmax(1)]
 
+    @property
+    def unlisted(self) -> list[str]:
+        """The model's classes that are none of the task's."""
+        return [
+            name
+            for name, found in zip(self.classifier.classes.names, self._matches, strict=True)
+            if not found
+        ]
+
+    @cached_property
+    def _matches(self) -> list[list[int]]:
+        model, task = self.classifier, self.shards.manifest.classes
+        return match(model.classes, model.trusted, task, asprs=has_asprs_codes(self.shards))
+
     def _merging(self) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
         """The matrix that sums the model's classes into outcomes, and each outcome's class index."""
-        model = self.classifier
-        matches = match(model.classes, model.trusted, self.task, asprs=has_asprs_codes(self.shards))
-        targets = [found[0] if found else len(self.task) + i for i, found in enumerate(matches)]
+        listed = len(self.shards.manifest.classes)
+        targets = [found[0] if found else listed + i for i, found in enumerate(self._matches)]
         outcomes = np.unique(targets)
         return np.equal.outer(targets, outcomes).astype(np.float32), np.where(
-            outcomes < len(self.task), outcomes, IGNORED
+            outcomes < listed, outcomes, IGNORED
         )

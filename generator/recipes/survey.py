@@ -64,7 +64,7 @@ class Config:
     land_use: LandUse | None = None
     hall_length: float | None = None
     """Metres. A square hall this long, with a flat roof, then stands in the middle of each scene."""
-    ground_band: tuple[float, float] = (0.15, 0.25)
+    ground_band: tuple[float, float] = (0.08, 0.45)
     """Metres up to which plants are labelled as ground, in dense and in sparse surveys."""
 
     def __post_init__(self) -> None:

@@ -31,6 +31,7 @@ from fractalgen.trainer.settings import TrainConfig
 from fractalgen.trainer.start import ObjectiveName, Start
 from fractalgen.trainer.team import Team
 
+_SOURCE = ("dataset", "recipe", "seed")
 _VALIDATION_POINTS = 5_000_000
 """Of a larger validation split, an even sample of the blocks is scored."""
 
@@ -42,6 +43,8 @@ def train(
     if missing := [name for name in columns_required(spec.features) if name not in manifest.columns]:
         raise FractalgenError(f"the data has no {', '.join(missing)}; leave that out of --features")
     require(config.batch >= team.size, "--batch", config.batch, f"at least the {team.size} processes")
+    for name in config.trusted:
+        require(name in manifest.classes.names, "a name in trusted", name, "a class of the data")
     crops = _crops(shards, objective, config)
     if config.epochs is not None:
         config = replace(config, steps=_steps(crops, config))
@@ -49,9 +52,11 @@ def train(
     start = Start(objective, config, manifest.classes, init, dtype, asprs=has_asprs_codes(shards))
 
     identity = {
+        "kind": "training",
         "objective": objective,
         "data": {
-            "source": manifest.source.get("dataset") or manifest.source.get("recipe"),
+            **{key: manifest.source[key] for key in _SOURCE if key in manifest.source},
+            "scenes": len(shards),
             "digest": shards.digest,
         },
         "classes": str(manifest.classes),
@@ -65,7 +70,7 @@ def train(
         parts=start.objective.parts,
         classes=manifest.classes if supervised else None,
         rows=start.rows,
-        trusted=tuple(manifest.classes.names) if supervised else (),
+        trusted=(config.trusted or tuple(manifest.classes.names)) if supervised else (),
         provenance={
             "program": version("fractalgen"),
             **identity,
@@ -92,7 +97,7 @@ def train(
 
 
 def _crops(shards: Shards, objective: ObjectiveName, config: TrainConfig) -> Crops:
-    scenes, classes = _scenes(shards, config.tiles), shards.manifest.classes
+    scenes, classes = training_scenes(shards, config.tiles), shards.manifest.classes
     if objective == "classification" and shards.info(scenes[0]).label is None:
         raise FractalgenError(
             f"the scenes of {shards.folder} have no class of their own; convert modelnet for that"
@@ -116,7 +121,7 @@ def _crops(shards: Shards, objective: ObjectiveName, config: TrainConfig) -> Cro
     return crops
 
 
-def _scenes(shards: Shards, tiles: Sequence[str]) -> Sequence[int]:
+def training_scenes(shards: Shards, tiles: Sequence[str]) -> Sequence[int]:
     scenes = shards.manifest.splits.get("train")
     if not scenes:
         raise FractalgenError("the data has no train split; put labelled tiles in a folder named train")
@@ -142,7 +147,7 @@ def _has_labels(shards: Shards, split: str) -> bool:
 def _validate(shards: Shards, config: TrainConfig, team: Team, weights: Weights) -> float:
     """The ranks share out the scenes, with none repeated."""
     classes = shards.manifest.classes
-    labeller = Labeller(Classifier(weights, team.device, config.precision), shards, classes)
+    labeller = Labeller(Classifier(weights, team.device, config.precision), shards)
     every = -(-sum(shards.code_counts("val").values()) // _VALIDATION_POINTS)
     matrix = np.zeros((len(classes), len(classes) + 1), np.int64)
     for index in shards.manifest.splits["val"][team.rank :: team.size]:

@@ -1,0 +1,136 @@
+"""``fractalgen evaluate``: score a model, or another tool's output, on every labelled point."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fractalgen.generator.datasets.convert import cached
+from fractalgen.generator.io.classes import GROUND, UNCLASSIFIED, ClassMap, PointClass
+from fractalgen.generator.io.console import Advance, progress, say
+from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.generator.io.shards import Shards
+from fractalgen.trainer.data.crops import scene_parts
+from fractalgen.trainer.delivery.surface import Surface
+from fractalgen.trainer.inference import Classifier
+from fractalgen.trainer.jobs.compare import compare, holds_point_files
+from fractalgen.trainer.matching import written_codes
+from fractalgen.trainer.metrics import Scores, confusion
+from fractalgen.trainer.scoring import Labeller
+
+TERRAIN_CELL = 1.0
+"""Metres; the cell of the terrain models that are compared."""
+
+
+def evaluate(
+    weights: str | Path,
+    dataset: str | None = None,
+    *,
+    data: str | Path,
+    classes: str | None = None,
+    units: str | None = None,
+    split: str | None = None,
+    device: str | None = None,
+) -> Scores:
+    """Scores from one confusion matrix over a split, with each scene's own beside them.
+
+    Args:
+        weights: A run, a weights file or "shipped"; or point files that another tool classified.
+        dataset: By default the one that the run was fine-tuned on, or else "las".
+        classes: By default the run's, a published set's own, or else those that the model writes.
+        split: By default "test", or "val" without one. A folder without splits is scored whole.
+    """
+    if weights != "shipped" and holds_point_files(Path(weights)):
+        return compare(Path(weights), Path(data), classes, split)
+    classifier = Classifier.load(weights, device)
+    trained_on = classifier.weights.provenance.get("data", {}).get("dataset")
+    dataset = (dataset or trained_on or "las").lower()
+    if classes is None and dataset == trained_on:
+        classes = str(classifier.classes)
+    elif classes is None and dataset == "las":
+        classes = str(_written_classes(classifier))
+    shards = cached(dataset, data, classes=classes, units=units, hold_out=split in ("train", "val"))
+    splits = shards.manifest.splits
+    split = split or ("test" if "test" in splits else "val")
+    if split not in splits:
+        raise FractalgenError(f"{data} has no {split} split; choose --split from {', '.join(splits)}")
+    say(f"scoring the {split} split")
+    return score(classifier, shards, split)
+
+
+def score(classifier: Classifier, shards: Shards, split: str) -> Scores:
+    labeller, rules = Labeller(classifier, shards), shards.manifest.source.get("scoring", {})
+    if labeller.unlisted:
+        say(
+            f"the classes do not list the model's {', '.join(labeller.unlisted)}; those points count as errors"
+        )
+    names, outliers = shards.manifest.classes.names, rules.get("outliers", ())
+    blank = Scores(
+        names=names,
+        matrix=np.zeros((len(names), len(names) + 1), np.int64),
+        left_out=rules.get("left_out", ()),
+    )
+    scenes, pooled, terrain = {}, blank.matrix.copy(), rules.get("terrain_rmse", False)
+    with progress("scoring", sum(shards.code_counts(split).values())) as advance:
+        for index in shards.manifest.splits[split]:
+            info = shards.info(index)
+            scenes[info.name] = _score_scene(labeller, index, blank, (), terrain, advance)
+            pooled += scenes[info.name].matrix
+            if np.isin(outliers, info.codes).any():
+                scenes[f"{info.name} without outliers"] = _score_scene(
+                    labeller, index, blank, outliers, terrain, None
+                )
+    if not pooled.any():
+        raise FractalgenError(
+            f"no point of the {split} split has a code of {str(shards.manifest.classes)!r}; give --classes the codes present"
+        )
+    return replace(blank, matrix=pooled, scenes=scenes)
+
+
+def _score_scene(
+    labeller: Labeller,
+    index: int,
+    blank: Scores,
+    without: Collection[int],
+    terrain: bool,
+    advance: Advance | None,
+) -> Scores:
+    shards, matrix = labeller.shards, blank.matrix.copy()
+    classes = shards.manifest.classes
+    is_ground = np.array([entry.asprs == GROUND for entry in classes] + [False])
+
+    def predicted_ground() -> Iterator[tuple[NDArray[np.float64], NDArray[np.bool_]]]:
+        for scene, predicted in labeller.blocks(index, without=without):
+            matrix[:] += confusion(classes.indices(scene.codes), predicted, len(classes))
+            if advance:
+                advance(len(scene))
+            yield scene.xyz, is_ground[predicted]
+
+    if not terrain:
+        for _ in predicted_ground():
+            pass
+        return replace(blank, matrix=matrix)
+    bounds = shards.info(index).chunk_bounds[:, :, :2]
+    corner = bounds[:, 0].min(0)
+    columns, rows = ((bounds[:, 1].max(0) - corner) // TERRAIN_CELL).astype(int) + 2
+    reference = ((part.xyz, is_ground[classes.indices(part.codes)]) for part in scene_parts(shards, index))
+    ours, theirs = (
+        Surface.fit(parts, corner, (rows, columns), TERRAIN_CELL) for parts in (predicted_ground(), reference)
+    )
+    centres = corner + (np.indices((columns, rows)).T.reshape(-1, 2) + 0.5) * TERRAIN_CELL
+    errors = (ours.heights - theirs.heights).ravel()[theirs.covers(centres)]
+    return replace(blank, matrix=matrix, terrain_rmse=float(np.sqrt(np.mean(errors**2))))
+
+
+def _written_classes(classifier: Classifier) -> ClassMap:
+    """The classes that ``predict`` writes by default, by their ASPRS codes."""
+    written = [
+        PointClass(name=entry.name, codes=written_codes(entry), asprs=entry.asprs)
+        for entry in classifier.classes
+        if entry.name in classifier.trusted and entry.asprs != UNCLASSIFIED
+    ]
+    if len(written) < len(classifier.classes):
+        written.append(PointClass(name="unclassified", codes=(UNCLASSIFIED,), asprs=UNCLASSIFIED))
+    return ClassMap(tuple(written))
