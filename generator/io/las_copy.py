@@ -15,7 +15,7 @@ from fractalgen.generator.io.las_file import (
     DESCRIPTOR,
     EXTRA_BYTES,
     EXTRA_KINDS,
-    HEADER,
+    HEADER_FIELDS,
     LASZIP,
     VLR_HEAD,
     Extra,
@@ -197,6 +197,6 @@ def _write_tail(file: BinaryIO, las: LasFile, dropped: list[Record]) -> dict[str
 
 def _change_header(file: BinaryIO, changes: Mapping[str, int]) -> None:
     for name, value in changes.items():
-        kind, offset = (HEADER.fields or {})[name][:2]
+        kind, offset = HEADER_FIELDS[name]
         file.seek(offset)
         file.write(np.array(value, kind).tobytes())

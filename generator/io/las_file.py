@@ -28,6 +28,7 @@ VLR_HEAD, EVLR_HEAD = struct.Struct("<2x16sHH32x"), struct.Struct("<2x16sHQ32x")
 
 _RECORD_SIZES = (20, 28, 26, 34, 57, 63, 30, 36, 38, 59, 67)  # by point format
 _HEADER_SIZES = (227, 227, 227, 235, 375)  # by minor version
+_LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}  # by point format; each extra byte adds one
 _FIRST_WIDE_FORMAT = 6
 _LARGEST_METADATA = 2**27
 _MOST_RECORDS = 100_000
@@ -47,27 +48,25 @@ def layout(fields: dict[str, tuple[str, int]], size: int) -> np.dtype:
     )
 
 
-HEADER = layout(
-    {
-        "signature": ("S4", 0),
-        "encoding": ("<u2", 6),
-        "major": ("u1", 24),
-        "minor": ("u1", 25),
-        "size": ("<u2", 94),
-        "points_at": ("<u4", 96),
-        "vlrs": ("<u4", 100),
-        "format": ("u1", 104),
-        "record_size": ("<u2", 105),
-        "legacy_count": ("<u4", 107),
-        "scale": ("3<f8", 131),
-        "offset": ("3<f8", 155),
-        "waveform_at": ("<u8", 227),
-        "evlrs_at": ("<u8", 235),
-        "evlrs": ("<u4", 243),
-        "count": ("<u8", 247),
-    },
-    _HEADER_SIZES[-1],
-)
+HEADER_FIELDS = {
+    "signature": ("S4", 0),
+    "encoding": ("<u2", 6),
+    "major": ("u1", 24),
+    "minor": ("u1", 25),
+    "size": ("<u2", 94),
+    "points_at": ("<u4", 96),
+    "vlrs": ("<u4", 100),
+    "format": ("u1", 104),
+    "record_size": ("<u2", 105),
+    "legacy_count": ("<u4", 107),
+    "scale": ("3<f8", 131),
+    "offset": ("3<f8", 155),
+    "waveform_at": ("<u8", 227),
+    "evlrs_at": ("<u8", 235),
+    "evlrs": ("<u4", 243),
+    "count": ("<u8", 247),
+}
+_HEADER = layout(HEADER_FIELDS, _HEADER_SIZES[-1])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,7 +112,6 @@ class LasFile:
         self.vlrs = self._walk(VLR_HEAD, int(self.header["size"]), int(self.header["vlrs"]), self.points_at)
         self.evlrs = self._walk(EVLR_HEAD, int(self.header["evlrs_at"]), int(self.header["evlrs"]), self.size)
         self.tail_at = self._find_tail()
-        self._parallel = self.compressed and self.count > 0 and self._check_chunks()
 
     @property
     def wide(self) -> bool:
@@ -168,7 +166,7 @@ class LasFile:
             file.seek(0 if decoded else self.points_at)
             decoder = None
             if self.compressed and not decoded:
-                kind = lazrs.ParLasZipDecompressor if self._parallel else lazrs.LasZipDecompressor
+                kind = lazrs.ParLasZipDecompressor if self._check_chunks() else lazrs.LasZipDecompressor
                 decoder = kind(file, self.data(LASZIP))
             for start in range(0, self.count, step):
                 part = np.empty((min(step, self.count - start), self.record_size), np.uint8)
@@ -179,8 +177,8 @@ class LasFile:
                 yield part
 
     def _read_header(self) -> np.void:
-        head = self.read(0, HEADER.itemsize)
-        header = np.frombuffer(head.ljust(HEADER.itemsize, b"\0"), HEADER)[0]
+        head = self.read(0, _HEADER.itemsize)
+        header = np.frombuffer(head.ljust(_HEADER.itemsize, b"\0"), _HEADER)[0]
         if header["signature"] != b"LASF":
             finding = "does not start with LASF" if head else "is empty"
             raise FractalgenError(f"{self.path} {finding}, so it is not a LAS file; copy or export it again")
@@ -193,7 +191,7 @@ class LasFile:
         if header["size"] < _HEADER_SIZES[0]:
             raise self.damaged(f"claims a header of {header['size']} bytes")
         known = head[: min(int(header["size"]), _HEADER_SIZES[header["minor"]])]
-        return np.frombuffer(known.ljust(HEADER.itemsize, b"\0"), HEADER)[0]  # later versions' fields are 0
+        return np.frombuffer(known.ljust(_HEADER.itemsize, b"\0"), _HEADER)[0]  # later versions' fields are 0
 
     def _walk(self, head: struct.Struct, start: int, count: int, limit: int) -> list[Record]:
         records: list[Record] = []
@@ -247,7 +245,27 @@ class LasFile:
         least = sum(points) if laszip.uses_variable_size_chunks() else sum(points[:-1])
         if not least <= self.count <= sum(points) or sum(size for _, size in chunks) > room:
             raise self.damaged(f"has compressed chunks that do not fit its {self.count:,} points")
+        if self.wide:
+            self._check_layers([size for _, size in chunks])
         return max(points) * self.record_size <= PART_BYTES
+
+    def _check_layers(self, sizes: list[int]) -> None:
+        """A chunk of a wide format is its first point, its count, its layers' sizes and its layers."""
+        layers = _LAYERS[self.format] + self.record_size - self.standard_size
+        head, start, count = struct.Struct(f"<{self.record_size}x{1 + layers}I"), self.points_at + 8, 0
+        with self.path.open("rb") as file:
+            for size in sizes:
+                if size >= head.size:  # a writer may close with an empty chunk
+                    file.seek(start)
+                    points, *lengths = head.unpack(file.read(head.size))
+                    if head.size + sum(lengths) > size:
+                        raise self.damaged(
+                            f"has a compressed chunk at byte {start:,} that overruns its place"
+                        )
+                    count += points
+                start += size
+        if count != self.count:
+            raise self.damaged(f"holds {count:,} points where its header claims {self.count:,}")
 
     @contextmanager
     def _decoding(self) -> Iterator[None]:

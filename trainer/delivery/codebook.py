@@ -127,9 +127,10 @@ class Codebook:
             rows = np.flatnonzero(codes == _AWAITS_HEIGHT[len(choices)])
             height = heights.take(rows)
             if len(choices) == len(NOISE):
-                level = (height > 0).view(np.uint8)
+                above = [height > 0]
             else:
-                level = sum((~(height < start)).view(np.uint8) for start in VEGETATION_HEIGHTS)
+                above = [~(height < start) for start in VEGETATION_HEIGHTS]
+            level = np.sum(above, axis=0, dtype=np.uint8)
             codes[rows] = np.array(choices, np.uint16).take(level)
 
     @cached_property

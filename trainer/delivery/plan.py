@@ -12,21 +12,27 @@ from fractalgen.generator.io.files import point_files
 from fractalgen.generator.io.scene import Box
 from fractalgen.trainer.delivery.tile import Extent, origin_of
 
+_WAVEFORMS = (".WDP", ".WDZ", ".wdp", ".wdz")
 _MOST_OVERLAP = 0.6
 """Files that share more of the smaller one's bounds are copies, epochs or unrelated, and not tiles."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Item:
-    """An input, and the names in the output folder of its copy and of its terrain model, if it gets one."""
+    """An input, and the names in the output folder of its copy and of its terrain model, if it gets one.
+
+    Attributes:
+        companions: Files of waveforms beside it, which go with it, each with its name in the output folder.
+    """
 
     path: Path
     name: str
     raster: str | None
+    companions: tuple[tuple[Path, str], ...] = ()
 
     @property
     def outputs(self) -> list[str]:
-        return [self.name, self.raster] if self.raster else [self.name]
+        return [self.name, *filter(None, [self.raster]), *(name for _, name in self.companions)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,12 +84,21 @@ def list_items(inputs: Sequence[Path], out: Path, *, rasters: bool) -> list[Item
         if not found:
             raise FractalgenError(f"{given} holds no LAS, LAZ, PLY or text points; name a folder that does")
         for path, name in found.items():
-            if name.name.lower().endswith(".copc.laz"):  # readers go by the name, and the copy is plain LAZ
-                name = name.with_name(name.name[: -len(".copc.laz")] + name.suffix)
-            raster = name.with_suffix(".tif").as_posix() if rasters else None
-            items.setdefault(path.resolve(), Item(path=path, name=name.as_posix(), raster=raster))
+            items.setdefault(path.resolve(), _item(path, name, rasters))
     _refuse_clashes(items, out)
     return sorted(items.values(), key=lambda item: item.name)
+
+
+def _item(path: Path, name: Path, rasters: bool) -> Item:
+    if name.name.lower().endswith(".copc.laz"):  # readers go by the name, and the copy is plain LAZ
+        name = name.with_name(name.name[: -len(".copc.laz")] + name.suffix)
+    beside = {suffix.lower(): suffix for suffix in _WAVEFORMS if path.with_suffix(suffix).is_file()}
+    return Item(
+        path=path,
+        name=name.as_posix(),
+        raster=name.with_suffix(".tif").as_posix() if rasters else None,
+        companions=tuple((path.with_suffix(s), name.with_suffix(s).as_posix()) for s in beside.values()),
+    )
 
 
 def _refuse_clashes(items: Mapping[Path, Item], out: Path) -> None:

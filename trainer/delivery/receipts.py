@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from fractalgen.generator.io import files
 from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.io.folder import Folder
@@ -58,7 +60,7 @@ class Outbox:
             elif not expected:
                 raise FractalgenError(f"{path} exists and holds other work; move it, or choose another --out")
             elif digest_of(path) != expected:
-                if name == item.raster or _readable(path):
+                if name != item.name or _readable(path):
                     raise FractalgenError(f"{path} was edited after it was written; move it, or delete it")
                 whole = False
         current = receipt and (receipt.settings, receipt.survey.digest) == (settings, digest)
@@ -70,7 +72,7 @@ class Outbox:
         for name in item.outputs:
             (self.folder / name).unlink(missing_ok=True)
         receipt = replace(receipt, outputs={**(earlier.outputs if earlier else {}), **receipt.outputs})
-        content = json.dumps({"format_version": FORMAT_VERSION, **asdict(receipt)})
+        content = json.dumps({"format_version": FORMAT_VERSION, **asdict(receipt)}, default=np.ndarray.tolist)
         Folder(self.folder / STATE).write(_receipt_name(item), content.encode())
         for name, draft in drafts.items():
             with draft.open("r+b") as file:
@@ -86,7 +88,9 @@ class Outbox:
                 raise FractalgenError(f"{path} has format version {version}; upgrade fractalgen")
             survey = fields["survey"]
             if extent := survey["extent"]:
-                survey["extent"] = Extent(bounds=Box(*extent["bounds"]), lowest=extent["lowest"])
+                survey["extent"] = Extent(
+                    bounds=Box(*extent["bounds"]), lowest=list(map(np.array, extent["lowest"]))
+                )
             counts = {int(code): count for code, count in fields["counts"].items()}
             return Receipt(**fields | {"survey": Survey(**survey), "counts": counts})
         except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):

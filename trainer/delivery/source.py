@@ -6,36 +6,20 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.io import files, las, ply
+from fractalgen.generator.io import files, las
 from fractalgen.generator.io.las_copy import place_extras
 from fractalgen.generator.io.las_crs import Crs, read_crs
 from fractalgen.generator.io.las_file import LasFile
 from fractalgen.generator.io.scene import Scene
-from fractalgen.generator.io.units import degrees_error, look_like_degrees
-
-_HIGHEST_TEXT_CODE = 2**16 - 1
 
 
 class Source:
-    """A point file whose header has been read.
-
-    Attributes:
-        holder: The file and its format, for a message about its ``highest_code``.
-    """
+    """A point file whose header has been read."""
 
     def __init__(self, path: Path, units: str | None) -> None:
         self.path, self._units = path, units
+        self._las = LasFile(path) if files.format_of(path) is las else None
         self._decoded: Path | None = None
-        module = files.format_of(path)
-        self._las = LasFile(path) if module is las else None
-        if self._las:
-            self.holder, self.highest_code = (
-                f"{path}, in point format {self._las.format},",
-                self._las.highest_code,
-            )
-        else:
-            self.holder = str(path)
-            self.highest_code = ply.highest_code(path) if module is ply else _HIGHEST_TEXT_CODE
 
     @property
     def crs(self) -> Crs:
@@ -52,11 +36,8 @@ class Source:
             records = self._las.records()
             kept = self._keeping(records, scratch / "decoded") if self._las.compressed else records
             yield from las.unpack(self._las, kept, self._units)
-            return
-        for index, part in enumerate(files.read_parts(self.path, units=self._units)):
-            if index == 0 and self._units is None and look_like_degrees(part.xyz):
-                raise degrees_error(self.path, part.xyz)
-            yield part
+        else:
+            yield from files.read_parts(self.path, units=self._units)
 
     def copy(self, target: Path, codes: NDArray[np.uint16], extras: Mapping[str, NDArray]) -> None:
         if self._las:

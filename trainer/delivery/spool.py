@@ -101,18 +101,20 @@ class Spool:
                     file.seek(int(page) * content.nbytes)
                     file.write(content.data)
 
-    def lowest(self, count: int) -> NDArray[np.float64]:
-        """(3, count or fewer) the least values on each axis, in order. The spool must not be empty."""
-        axes = []
-        for axis, lows in enumerate(self._bounds[0]):
-            pages = np.sort(np.argsort(lows)[:count])
-            values = np.sort(np.concatenate([words(records)[:, axis] for _, records in self._read(pages)]))
-            axes.append(values[~np.isnan(values)][:count])
-        return np.array(axes)
+    def lowest(self, axis: int, count: int) -> NDArray[np.float64]:
+        """(count or fewer, 3) the points that come first along an axis. The spool must not be empty."""
+        pages = np.sort(np.argsort(self._bounds[0, axis])[:count])
+        xyz = np.concatenate([words(records)[:, :3] for _, records in self._read(pages)])
+        xyz = xyz[np.argsort(xyz[:, axis])[:count]]
+        return xyz[~np.isnan(xyz[:, 0])]
 
     def bounds(self) -> Box:
         """The least and greatest x and y. The spool must not be empty."""
         return Box(*self._bounds[0, :2].min(axis=1).tolist(), *self._bounds[1, :2].max(axis=1).tolist())
+
+    def farthest(self) -> float:
+        """The greatest size of any coordinate."""
+        return max(-self._bounds[0].min(), self._bounds[1].max())
 
     def _read(self, wanted: NDArray[np.int64]) -> Iterator[tuple[NDArray[np.int64], Records]]:
         with self.path.open("rb", buffering=0) as file:

@@ -21,34 +21,41 @@ from fractalgen.trainer.delivery.voxels import ABOVE, BELOW, Census, StrayRules
 if TYPE_CHECKING:
     from fractalgen.trainer.inference import Classifier
 
-MOST_POINTS = 2**31
+MOST_POINTS, MOST_SQUARE_KILOMETRES, FARTHEST = 2**31, 2_000, 1e8
 APRON = 8.0
 """Metres around a tile in which its neighbours' points are classified too, so that their terrains meet."""
 
-_ORIGIN_RANK = 100
+_FEW_POINTS = 10_000  # these fit however they are spread
+_ORIGIN_RANK, _MOST_REPEATS, _ORIGIN_DECIMALS = 100, 8, 5
 _OFF_LATTICE = 0.0043  # metres; keeps cell borders off coordinates that are whole millimetres or centimetres
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Extent:
     """Where a tile's points lie, strays and hidden points aside. Metres.
 
     Attributes:
-        lowest: The least hundred values of x, of y and of z.
+        lowest: For each axis, the (100 or fewer, 3) distinct points that come first along it.
     """
 
     bounds: Box
-    lowest: Sequence[Sequence[float]]
+    lowest: Sequence[NDArray[np.float64]]
 
 
 def origin_of(extents: Sequence[Extent]) -> NDArray[np.float64]:
     """(3,) where the grids of these tiles start.
 
-    It moves with the survey, whatever the tiling or the order of the points, and a few more points move it
-    by millimetres.
+    It moves with the survey, whatever the tiling, order or repeats of the points, and a few more points move
+    it by millimetres.
     """
-    axes = [np.sort(np.concatenate([extent.lowest[axis] for extent in extents])) for axis in range(3)]
-    return np.array([values[:_ORIGIN_RANK][-1] for values in axes]) - _OFF_LATTICE
+    lowest = (np.concatenate([extent.lowest[axis] for extent in extents]) for axis in range(3))
+    return np.array([_first(xyz, axis)[-1, axis] for axis, xyz in enumerate(lowest)]) - _OFF_LATTICE
+
+
+def _first(xyz: NDArray[np.float64], axis: int) -> NDArray[np.float64]:
+    """The first of (n, 3) points along an axis, each once: overlapping tiles repeat them."""
+    distinct = np.unique(xyz.round(_ORIGIN_DECIMALS), axis=0)
+    return distinct[np.argsort(distinct[:, axis], kind="stable")[:_ORIGIN_RANK]]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -77,7 +84,7 @@ class Tile:
         census, seen = Census(), 0
         for part in ahead(parts):
             if self.count + len(part) > MOST_POINTS:
-                raise FractalgenError(f"{part.name} has over {MOST_POINTS:,} points; split it into tiles")
+                raise FractalgenError(f"there are over {MOST_POINTS:,} points; split them into tiles")
             self.columns |= {name for name in columns if name in part.columns and part.columns[name].any()}
             records, hidden = pack(part, self.count, record), codebook.hides(part)
             if hidden.any():
@@ -88,7 +95,10 @@ class Tile:
         self._rows = self.count
         if seen:
             self._set_strays_aside(census)
-            self.extent = Extent(bounds=self.seen.bounds(), lowest=self.seen.lowest(_ORIGIN_RANK).tolist())
+            self._require_a_survey(seen)
+            lowest = (self.seen.lowest(axis, _ORIGIN_RANK * _MOST_REPEATS) for axis in range(3))
+            firsts = [_first(xyz, axis) for axis, xyz in enumerate(lowest)]
+            self.extent = Extent(bounds=self.seen.bounds(), lowest=firsts)
 
     def floor(self, classifier: "Classifier", origin: NDArray[np.float64]) -> Floor:
         floor = classifier.floor()
@@ -145,6 +155,16 @@ class Tile:
 
         columns = {name: column(name) for name in ("row", *sorted(self.columns))}
         return Scene(xyz=column("xyz"), codes=column("code"), columns=columns)
+
+    def _require_a_survey(self, points: int) -> None:
+        """Refuse points that cannot be metres, or so thinly spread that their rasters would not fit."""
+        if (farthest := self.seen.farthest()) > FARTHEST:
+            raise FractalgenError(f"a coordinate is {farthest:g} m, beyond {FARTHEST:g}; check the units")
+        if points > _FEW_POINTS and (area := points / self.density / 1e6) > MOST_SQUARE_KILOMETRES:
+            raise FractalgenError(
+                f"the points cover {area:,.0f} km2, over {MOST_SQUARE_KILOMETRES:,}; "
+                "check the units, or split them into tiles"
+            )
 
     def _set_strays_aside(self, census: Census) -> None:
         strays, noise = census.strays(StrayRules()), self.codebook.noise

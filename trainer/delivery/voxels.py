@@ -98,7 +98,7 @@ def bin_points(words: NDArray[np.float64]) -> tuple[NDArray[np.int32], NDArray[n
     """
     voxels, keys = np.empty(len(words), np.int32), np.empty(len(words), np.int64)
     counts, bits = np.zeros(len(words), np.int64), len(words).bit_length() + 1
-    found = _bin(words, np.zeros(2**bits, np.int32), np.uint64(64 - bits), voxels, keys, counts)
+    found = _bin(words, np.zeros(2**bits, np.int32), 64 - bits, voxels, keys, counts)
     return voxels, keys[:found], counts[:found]
 
 
@@ -110,9 +110,9 @@ def _bin(words: NDArray, table: NDArray, shift: int, voxels: NDArray, keys: NDAr
         for axis in range(3):
             half = 1 << (_BITS[axis] - 1)
             place = words[i, axis] * (1 / SIDE) + half
-            key |= np.int64(min(place, 2.0 * half - 1) if place > 0 else 0.0) << _SHIFTS[axis]
+            key |= int(min(place, 2.0 * half - 1) if place > 0 else 0.0) << _SHIFTS[axis]
         if key != last:
-            slot = np.int64((np.uint64(key) * _GOLDEN_RATIO) >> shift)
+            slot = np.int64((np.uint64(key) * _GOLDEN_RATIO) >> np.uint64(shift))
             while table[slot] and keys[table[slot] - 1] != key:
                 slot = (slot + 1) & (len(table) - 1)
             if not table[slot]:

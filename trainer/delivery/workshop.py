@@ -178,7 +178,7 @@ class Workshop:
     def _classify(self, order: Order, advance: Advance | None) -> Receipt:
         options, item = self._options, order.item
         source, tile, folder, _ = self._stage(item)
-        if (tile.count, tile.extent) != (order.survey.points, order.survey.extent):
+        if tile.count != order.survey.points:
             raise FractalgenError(f"{item.path} changed while it was classified; run the command again")
         drafts = {item.name: folder / "copy"}
         raster: AbstractContextManager[Raster | None] = nullcontext()
@@ -203,6 +203,8 @@ class Workshop:
         source.copy(
             drafts[item.name], codes, {n: v[: tile.count] for n, v in extras.items() if v is not None}
         )
+        for index, (path, name) in enumerate(item.companions):
+            drafts[name] = shutil.copyfile(path, folder / f"companion{index}")
         counts = _count(codes)
         if (options.hag or options.dtm) and counts and options.codebook.ground not in counts:
             say(f"{item.path} has no ground points, so its terrain and heights may be empty")

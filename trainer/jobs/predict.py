@@ -14,6 +14,7 @@ from fractalgen.generator.cluster import cluster
 from fractalgen.generator.io.config import require
 from fractalgen.generator.io.console import progress, say
 from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.generator.io.files import highest_code
 from fractalgen.generator.io.folder import Folder
 from fractalgen.generator.io.las_file import PART_POINTS
 from fractalgen.generator.io.lock import locked
@@ -23,7 +24,6 @@ from fractalgen.trainer.delivery.codebook import Codebook
 from fractalgen.trainer.delivery.plan import Item, Order, Survey, list_items, make_orders
 from fractalgen.trainer.delivery.receipts import STATE, Receipt
 from fractalgen.trainer.delivery.report import Report, code_names
-from fractalgen.trainer.delivery.source import Source
 from fractalgen.trainer.delivery.terrain import follow_terrain
 from fractalgen.trainer.delivery.tile import Tile, missing_columns, origin_of
 from fractalgen.trainer.delivery.workshop import Failure, Options, Workshop, lent_margin, scratch_of
@@ -138,10 +138,10 @@ def _column(name: str, values: ArrayLike, count: int) -> NDArray:
 def _require_room(items: Sequence[Item], codebook: Codebook) -> None:
     for item in items:
         try:
-            source = Source(item.path, None)
+            highest = highest_code(item.path)
         except (FractalgenError, OSError):
             continue  # its survey names the fault
-        codebook.require_room(source.highest_code, source.holder)
+        codebook.require_room(highest, f"the point format of {item.path}")
 
 
 @contextmanager

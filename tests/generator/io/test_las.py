@@ -123,6 +123,14 @@ def test_points_that_the_header_does_not_count_are_not_passed_over(tmp_path, nam
         read(tmp_path / name)
 
 
+def test_a_compressed_layer_of_absurd_size_is_refused(tmp_path):
+    data = bytearray(write(tmp_path / "a.laz", point_format=6).read_bytes())
+    struct.pack_into("<I", data, las_file.LasFile(tmp_path / "a.laz").points_at + 8 + 30 + 4, 2**32 - 9)
+    (tmp_path / "a.laz").write_bytes(data)
+    with pytest.raises(FractalgenError, match="overruns"):
+        read(tmp_path / "a.laz")
+
+
 def test_a_scene_is_written_with_asprs_codes_and_read_back(tmp_path):
     random = np.random.default_rng(2)
     columns = {name: random.uniform(1, 7, 500).astype(kind) for name, kind in COLUMNS.items()}

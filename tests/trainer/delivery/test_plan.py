@@ -40,7 +40,7 @@ def test_an_output_on_an_input_or_on_another_output_is_refused(tmp_path, names, 
 
 def test_only_tiles_side_by_side_in_one_crs_are_neighbours():
     def survey(name, west, crs="EPSG:2154"):
-        extent = Extent(bounds=Box(west, 0, west + 100, 100), lowest=[[west], [0], [0]])
+        extent = Extent(bounds=Box(west, 0, west + 100, 100), lowest=[[[west, 0, 0]]] * 3)
         found = Survey(digest=name, points=1, crs=crs, assumed=False, extent=extent)
         return Item(path=Path(name), name=name, raster=None), found
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from fractalgen.generator.io.classes import ClassMap
+from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.io.scene import Scene
 from fractalgen.trainer.delivery import voxels
 from fractalgen.trainer.delivery.codebook import Codebook
@@ -30,7 +31,8 @@ def test_strays_are_noise_and_leave_the_extent_as_it_was(tmp_path, density):
     strays = [xyz[0] + [0, 0, 1000], xyz[1] - [0, 0, 700], *[[0, 0, 0]] * 200, [1e30, 0, 1e30]]
     clean, tile = staged(tmp_path, xyz).extent, staged(tmp_path, strays, xyz)
     assert set_aside(tile) == {0: 18, **dict.fromkeys(range(1, 202), 7), 202: 18}
-    assert tile.extent == clean
+    assert tile.extent.bounds == clean.bounds
+    assert np.array_equal(origin_of([tile.extent]), origin_of([clean]))
     assert sum(len(part) for part in tile.seen.parts()) == len(xyz)
     assert density / 8 < tile.density < density * 1.1
 
@@ -51,6 +53,12 @@ def test_the_origin_moves_with_the_survey_however_it_is_tiled(tmp_path):
     xyz, shift = field(14), np.array([123.456, -7e5, 8.9])
     origin = origin_of([staged(tmp_path, xyz).extent])
     west = xyz[:, 0] < CORNER[0] + 20
-    tiles = [staged(tmp_path, xyz[side] + shift).extent for side in (west, ~west)]
-    assert np.allclose(origin_of(tiles) - shift, origin, rtol=0, atol=1e-6)
+    tiles = [staged(tmp_path, xyz[side] + shift).extent for side in (west, ~west, west)]
+    assert np.allclose(origin_of(tiles) - shift, origin, rtol=0, atol=2e-5)
     assert np.abs(origin_of([staged(tmp_path, xyz, [CORNER - 5]).extent]) - origin).max() < 0.01
+
+
+@pytest.mark.parametrize(("xyz", "message"), [(field(14) * 1000, "beyond 1e"), (field(1e-6), "km2")])
+def test_points_that_are_no_survey_in_metres_are_refused(tmp_path, xyz, message):
+    with pytest.raises(FractalgenError, match=message):
+        staged(tmp_path, xyz)
