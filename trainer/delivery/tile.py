@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from fractalgen.trainer.inference import Classifier
 
 MOST_POINTS, MOST_SQUARE_KILOMETRES, FARTHEST = 2**31, 2_000, 1e8
-APRON = 8.0
+APRON = 16.0
 """Metres around a tile in which its neighbours' points are classified too, so that their terrains meet."""
 
 _FEW_POINTS = 10_000  # these fit however they are spread

@@ -38,6 +38,7 @@ KEPT_BYTES = 2**33
 """The most temporary disk for files that wait their turn."""
 
 _PART_POINTS = 2**20
+_MARGIN_SHARE = 1 / 3  # of the widest block's margin; more costs time and hardly changes a class
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -234,7 +235,7 @@ class Workshop:
 
 def lent_margin(classifier: "Classifier") -> float:
     """Metres around a tile within which its neighbours lend their points."""
-    return APRON + classifier.margin
+    return APRON + _MARGIN_SHARE * classifier.margin
 
 
 def _count(codes: NDArray[np.uint16]) -> dict[int, int]:
