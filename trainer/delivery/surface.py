@@ -9,9 +9,11 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-_LINES = ((0, 1), (1, 0), (1, 1), (1, -1))
+from fractalgen.trainer.delivery.spikes import LINES, remove_spikes
+
 _ONE_SIDED = 0.01
 """The weight of a line that finds ground at one end, against one that finds it as near at both."""
+_SWEEPS = 12
 _PATCH_BITS = 5  # whether the survey covers a place is decided for patches of 32 by 32 cells
 
 
@@ -48,8 +50,10 @@ class Surface:
             _accumulate(points, ground, corner, cell, sums, occupied)
         with np.errstate(invalid="ignore"):
             east, north, means = (sums[..., field] / sums[..., 3] for field in range(3))
+        remove_spikes(means, cell)
         rise_north, rise_east = np.gradient(_filled(means))
         heights = _filled(means - rise_east * east - rise_north * north)
+        _relax(heights, np.isnan(means))
         return cls(corner=corner, cell=cell, heights=heights, occupied=occupied)
 
     def at(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -98,7 +102,7 @@ def _accumulate(
 def _fill(heights: NDArray, sums: NDArray) -> int:
     """Interpolate across each gap along four lines, favouring the short. Count the cells left empty."""
     rows, columns = heights.shape
-    for up, right in _LINES:
+    for up, right in LINES:
         for row in range(rows):
             for column in range(columns):
                 if not math.isnan(heights[row, column]):
@@ -121,7 +125,7 @@ def _fill(heights: NDArray, sums: NDArray) -> int:
                         value, weight = after, _ONE_SIDED / (forth * forth)
                     else:
                         value, weight = (before * forth + after * back) / (back + forth), 1 / (back * forth)
-                    weight /= up * up + right * right
+                    weight = (weight / (up * up + right * right)) ** 2
                     sums[row + step * up, column + step * right, 0] += weight * value
                     sums[row + step * up, column + step * right, 1] += weight
     left = 0
@@ -131,6 +135,17 @@ def _fill(heights: NDArray, sums: NDArray) -> int:
                 heights[row, column] = sums[row, column, 0] / sums[row, column, 1]
                 left += sums[row, column, 1] == 0
     return left
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _relax(heights: NDArray, gaps: NDArray) -> None:
+    """Smooth the gaps, which draws them to the ground nearby that their lines passed by."""
+    for _ in range(_SWEEPS):
+        for row in range(1, heights.shape[0] - 1):
+            for column in range(1, heights.shape[1] - 1):
+                if gaps[row, column]:
+                    around = heights[row - 1, column] + heights[row + 1, column] + heights[row, column + 1]
+                    heights[row, column] = (around + heights[row, column - 1]) * 0.25
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")

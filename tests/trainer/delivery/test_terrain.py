@@ -40,6 +40,24 @@ def test_a_slope_runs_on_under_a_building_and_across_sheets(tmp_path, monkeypatc
     assert np.sqrt(np.mean((model - (50 + 0.5 * (east - 1000) - 0.2 * (north - 2000))) ** 2)) < 0.1
 
 
+def test_false_ground_on_roofs_is_passed_over_and_a_terrace_is_not(tmp_path):
+    x, y = scattered(100, 10)
+    roofs = 5.0 * (np.maximum(abs(x - 25), abs(y - 50)) < 18) + 9 * (np.hypot(x - 25, y - 50) < 6)
+    terraces = 3.0 * (x > 70) + 3 * (x > 72)
+    codes = np.where((roofs == 0) | (np.sin(x) * np.sin(y) > 0.95), 2, 6).astype(np.uint16)
+    heights, *_ = follow(tmp_path, np.column_stack([x, y, roofs + terraces]), codes)
+    assert np.abs(heights - roofs)[(x < 69) | (abs(x - 71) < 0.2) | (x > 73)].max() < 1.5
+    assert np.abs(heights - roofs)[x < 60].max() < 0.01
+
+
+def test_a_steep_hill_with_little_ground_keeps_its_top(tmp_path):
+    x, y = scattered(120, 8)
+    xyz = np.column_stack([x, y, -0.8 * np.hypot(np.hypot(x - 60, y - 60), 5)])
+    heights, *_ = follow(tmp_path, xyz, np.where(np.arange(len(x)) % 20, 5, 2).astype(np.uint16))
+    assert np.abs(heights)[np.hypot(x - 60, y - 60) < 40].mean() < 0.2
+    assert np.abs(heights)[np.hypot(x - 60, y - 60) < 3].max() < 1
+
+
 def test_a_lake_between_hills_is_level(tmp_path):
     x, y = scattered(200, 2)
     shore = np.hypot(x - 100, y - 100) - 50
