@@ -28,6 +28,10 @@ VEGETATION = (LOW_VEGETATION, MEDIUM_VEGETATION, HIGH_VEGETATION)
 NOISE = (LOW_NOISE, HIGH_NOISE)
 VEGETATION_HEIGHTS = (0.5, 2.0)
 """Metres above ground at which medium and high vegetation start."""
+SURE_GROUND = 0.7
+"""The probability from which a ground point shapes the terrain."""
+DOUBTFUL_GROUND = 2**16 - 3
+"""The stand-in for the code of other ground points."""
 
 _CODES, _HIGHEST_CODE = 2**16, 255
 _AWAITS_HEIGHT = {len(NOISE): _CODES - 2, len(VEGETATION): _CODES - 1}  # stand-ins that no file can hold
@@ -113,12 +117,15 @@ class Codebook:
     ) -> tuple[NDArray[np.uint16], NDArray[np.float32]]:
         """(n,) codes and their probabilities, from (n, classes) probabilities and the input's codes.
 
-        Vegetation and noise get stand-ins, for ``settle``. A point that keeps its code has probability 0.
+        Vegetation, noise and doubtful ground get stand-ins, until the terrain is known. A point that keeps
+        its code has probability 0.
         """
         codes = [c[0] if len(c) == 1 else _AWAITS_HEIGHT[len(c)] for c in self.written.values()]
         outcomes, outcome_of = np.unique(np.array(codes, np.uint16), return_inverse=True)
         decided, confidence = given.copy(), np.zeros(len(given), np.float32)
         _decide(np.ascontiguousarray(probabilities.T), outcome_of, outcomes, self._keeps, decided, confidence)
+        doubtful = (decided == self.ground) & (confidence > 0) & (confidence < SURE_GROUND)
+        np.putmask(decided, doubtful, DOUBTFUL_GROUND)
         return decided, confidence
 
     def settle(self, codes: NDArray[np.uint16], heights: NDArray[np.float32]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from fractalgen.generator.io.raster import Raster
 from fractalgen.generator.io.scene import Box
 from fractalgen.trainer.delivery.ahead import ahead
+from fractalgen.trainer.delivery.codebook import DOUBTFUL_GROUND
 from fractalgen.trainer.delivery.spool import words
 from fractalgen.trainer.delivery.surface import Surface
 from fractalgen.trainer.delivery.tile import Tile
@@ -33,26 +35,43 @@ def follow_terrain(
     heights: NDArray[np.float32] | None = None,
     raster: Raster | None = None,
 ) -> None:
-    """Settle the (n,) ``codes`` that depend on the height above ground, and fill ``heights`` and ``raster``.
+    """Replace the stand-ins among the (n,) ``codes``, and fill ``heights`` and ``raster``.
 
     ``heights`` is in metres, and is left as it was for points outside the tile's reach.
     """
-    if tile.extent is None or not (tile.codebook.needs_heights or heights is not None or raster):
-        return
-    for box, surface in _sheets(tile, origin, codes):
-        for spool in (tile.seen, tile.aside):
-            for records in ahead(spool.parts(box, origin)):
-                rows = records["row"].astype(np.intp)
-                above = (words(records)[:, 2] - surface.at(words(records))).astype(np.float32)
-                settled = codes.take(rows)
-                tile.codebook.settle(settled, above)
-                codes.put(rows, settled)
-                if heights is not None:
-                    heights.put(rows, above)
-        if raster:
-            for window, centres in raster.windows(Box(*(box + np.tile(origin[:2], 2)))):
-                places = centres - origin[:2]
-                raster.write(window, np.where(surface.covers(places), surface.at(places) + origin[2], np.nan))
+    ground = tile.codebook.ground
+    if np.count_nonzero(codes == DOUBTFUL_GROUND) > np.count_nonzero(codes == ground):
+        np.putmask(codes, codes == DOUBTFUL_GROUND, ground)  # too little is sure to make a terrain from
+    if tile.extent and (tile.codebook.needs_heights or heights is not None or raster):
+        for sheet in _sheets(tile, origin, codes):
+            _measure(tile, origin, sheet, codes, heights)
+            if raster:
+                _draw(raster, origin, sheet)
+    np.putmask(codes, codes == DOUBTFUL_GROUND, ground)
+
+
+def _measure(
+    tile: Tile,
+    origin: NDArray[np.float64],
+    sheet: Sheet,
+    codes: NDArray[np.uint16],
+    heights: NDArray[np.float32] | None,
+) -> None:
+    for records in ahead(chain(tile.seen.parts(sheet.box, origin), tile.aside.parts(sheet.box, origin))):
+        rows = records["row"].astype(np.intp)
+        above = (words(records)[:, 2] - sheet.surface.at(words(records))).astype(np.float32)
+        settled = codes.take(rows)
+        tile.codebook.settle(settled, above)
+        codes.put(rows, settled)
+        if heights is not None:
+            heights.put(rows, above)
+
+
+def _draw(raster: Raster, origin: NDArray[np.float64], sheet: Sheet) -> None:
+    box, surface = sheet
+    for window, centres in raster.windows(Box(*(box + np.tile(origin[:2], 2)))):
+        places = centres - origin[:2]
+        raster.write(window, np.where(surface.covers(places), surface.at(places) + origin[2], np.nan))
 
 
 def _sheets(tile: Tile, origin: NDArray[np.float64], codes: NDArray[np.uint16]) -> Iterator[Sheet]:

@@ -128,7 +128,7 @@ class Tile:
         confidence: bool = False,
         advance: Advance | None = None,
     ) -> Labels:
-        """Run the network. Codes that depend on the height above ground are left as stand-ins.
+        """Run the network. Some codes are left as stand-ins, for ``follow_terrain``.
 
         Args:
             floors: The cells to classify, and the floor of this tile and its neighbours.

@@ -7,7 +7,7 @@ from fractalgen.generator.io.raster import Grid, new_raster
 from fractalgen.generator.io.scene import Scene
 from fractalgen.generator.io.units import Units
 from fractalgen.trainer.delivery import terrain
-from fractalgen.trainer.delivery.codebook import Codebook
+from fractalgen.trainer.delivery.codebook import DOUBTFUL_GROUND, Codebook
 from fractalgen.trainer.delivery.tile import Tile, origin_of
 
 
@@ -56,6 +56,16 @@ def test_a_steep_hill_with_little_ground_keeps_its_top(tmp_path):
     heights, *_ = follow(tmp_path, xyz, np.where(np.arange(len(x)) % 20, 5, 2).astype(np.uint16))
     assert np.abs(heights)[np.hypot(x - 60, y - 60) < 40].mean() < 0.2
     assert np.abs(heights)[np.hypot(x - 60, y - 60) < 3].max() < 1
+
+
+@pytest.mark.parametrize(("width", "expected"), [(5, 0.4), (45, 0.0)])
+def test_doubtful_ground_shapes_the_terrain_only_where_most_is_doubtful(tmp_path, width, expected):
+    x, y = scattered(50, 10)
+    hedge = abs(x - 25) < width / 2
+    codes = np.where(hedge, DOUBTFUL_GROUND, 2).astype(np.uint16)
+    heights, *_ = follow(tmp_path, np.column_stack([x, y, 0.4 * hedge]), codes)
+    assert np.median(heights[hedge]) == pytest.approx(expected, abs=0.02)
+    assert (codes == 2).all()
 
 
 def test_a_lake_between_hills_is_level(tmp_path):
