@@ -24,6 +24,7 @@ TASKS_PER_THREAD = 4
 """How far submission runs ahead of the workers. It bounds the memory of client and scheduler."""
 
 _LOOPBACK = "127.0.0.1"
+_IGNORE_INTERRUPTS = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"  # the client stops them
 _LOCAL_SETTINGS = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.interval": "500ms",
@@ -51,6 +52,7 @@ def cluster(workers: int | None = None, scheduler: str | None = None) -> Iterato
     """A client of the cluster at ``scheduler``, or else of ``workers`` new processes of one thread each."""
     import dask
     from distributed import Client, LocalCluster
+    from distributed.utils import silence_logging_cmgr
 
     if scheduler is not None:
         try:
@@ -59,7 +61,7 @@ def cluster(workers: int | None = None, scheduler: str | None = None) -> Iterato
             raise FractalgenError(
                 f"no Dask scheduler answers at {scheduler}; give the address that `dask scheduler` prints"
             ) from error
-        with client:
+        with silence_logging_cmgr(logging.CRITICAL), client:
             yield client
         return
     with (
@@ -73,6 +75,7 @@ def cluster(workers: int | None = None, scheduler: str | None = None) -> Iterato
             scheduler_kwargs={"dashboard": False},
             memory_limit=0,  # workers keep no results, so there is nothing to spill
             silence_logs=logging.CRITICAL,
+            preload=[_IGNORE_INTERRUPTS],
             env={"NUMBA_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"},
         ) as local,
         Client(local, set_as_default=False) as client,

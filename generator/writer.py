@@ -58,7 +58,7 @@ def write_shards(
     splits: Mapping[str, Sequence[Sequence[Source]]],
     *,
     source: Mapping[str, Any],
-    classes: ClassMap | Callable[[dict[int, int]], ClassMap],
+    classes: ClassMap,
     scale: Scale = "airborne",
     resolution: float = 0.001,
     columns: Sequence[str] = tuple(COLUMNS),
@@ -76,7 +76,7 @@ def write_shards(
         splits: For each split, its shards; for each shard, which is one task, its scenes.
         source: JSON that decides the scenes, such as files, sizes, times and options. A folder with shards
             from another source, or with any other work, is refused.
-        classes: The class map, or a function that makes it from the points of each raw code in the whole set.
+        classes: Raw codes are stored, so the map can be changed in the finished manifest.
         resolution: The step of the coordinates, in metres. A scene may reach 2**31 steps from its middle.
         columns: The columns to keep. The set gets those of them that every scene has; each of the others
             costs a little time, so name only those that can occur.
@@ -94,7 +94,7 @@ def write_shards(
         scale=scale,
         resolution=resolution,
         stored_columns=tuple(name for name in COLUMNS if name in columns),
-        classes=ClassMap(()) if callable(classes) else classes,
+        classes=classes,
         splits={name: range(ends[place], ends[place + 1]) for place, name in enumerate(splits)},
         boundaries=tuple(accumulate((len(s) for shards in splits.values() for s in shards if s), initial=0)),
     )
@@ -104,9 +104,7 @@ def write_shards(
             raise FractalgenError(f"{out} holds other scenes; choose another folder, or delete it")
         writer.begin(plan, cost)
         totals = writer.fill(plan, sources.__getitem__, cost, workers, scheduler)
-        return writer.finish(
-            replace(plan, classes=classes(totals.codes())) if callable(classes) else plan, totals
-        )
+        return writer.finish(plan, totals)
 
 
 def _layout(manifest: Manifest) -> tuple[object, ...]:

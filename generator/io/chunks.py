@@ -35,7 +35,7 @@ class Chunk(NamedTuple):
 
     planes: NDArray[np.uint8]
     bounds: list[int]
-    codes: NDArray[np.uint32]
+    codes: NDArray[np.integer]
 
 
 def plane_count(columns: tuple[str, ...]) -> int:
@@ -60,7 +60,8 @@ def quantise(parts: Iterable[Scene], columns: tuple[str, ...], resolution: float
     """Turn each part into records as it comes. The header lists the columns that every part had."""
     record = _padded(columns)
     header = Scene(xyz=np.empty((0, 3)), codes=np.empty(0, np.uint16))
-    origin, filled, blocks, count = np.zeros(3), set(columns), [], 0
+    origin, filled, count = np.zeros(3), set(columns), 0
+    content = bytearray()  # grows in place, so that a tile is never held twice
     for part in parts:
         header = replace(header, name=part.name, label=part.label) if count == 0 else header
         if len(part) == 0:
@@ -71,9 +72,10 @@ def quantise(parts: Iterable[Scene], columns: tuple[str, ...], resolution: float
         if (count := count + len(part)) > MAX_SCENE_POINTS:
             raise FractalgenError(f"{part.name} has over {MAX_SCENE_POINTS:,} points; cut it into tiles")
         filled &= part.columns.keys()
-        blocks.append(_rows(part, record, filled, origin, resolution))
+        content += _rows(part, record, filled, origin, resolution).data
     kept = {name: np.empty(0, COLUMNS[name]) for name in columns if name in filled}
-    return Records(_joined(blocks, count, record.itemsize // 4), origin, replace(header, columns=kept))
+    rows = np.frombuffer(content, np.int32).reshape(count, record.itemsize // 4)
+    return Records(rows, origin, replace(header, columns=kept))
 
 
 def _rows(part: Scene, record: np.dtype, columns: set[str], origin: NDArray, resolution: float) -> NDArray:
@@ -88,18 +90,6 @@ def _rows(part: Scene, record: np.dtype, columns: set[str], origin: NDArray, res
     records["codes"] = part.codes
     for name in columns:
         records[name] = part.columns[name]
-    return rows
-
-
-def _joined(blocks: list[NDArray[np.int32]], count: int, words: int) -> NDArray[np.int32]:
-    """Concatenate, freeing each block as it is copied, so that a tile is never held twice."""
-    if len(blocks) == 1:
-        return blocks[0]
-    rows = np.empty((count, words), np.int32)
-    while blocks:
-        block = blocks.pop()
-        rows[count - len(block) : count] = block
-        count -= len(block)
     return rows
 
 
@@ -208,9 +198,9 @@ def _split_planes(rows: NDArray, members: NDArray, words: NDArray, planes: NDArr
         for point in range(count, CHUNK_POINTS):
             words[word, point] = 0
     for axis in range(3):
-        low, high, previous = _MAX_STEPS, -_MAX_STEPS, np.int32(0)
+        low, high, previous = _MAX_STEPS, -_MAX_STEPS, 0
         for point in range(count):
-            steps = np.int32(words[axis, point])
+            steps = int(np.int32(words[axis, point]))
             low, high = min(low, steps), max(high, steps)
             difference = np.int32(steps - previous)
             words[axis, point], previous = difference << 1 ^ difference >> 31, steps

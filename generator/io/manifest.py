@@ -81,7 +81,8 @@ class Totals:
     @classmethod
     def from_json(cls, table: dict[str, Any]) -> Self:
         counts = {split: dict(pairs) for split, pairs in table["code_counts"].items()}
-        return cls(**table | {"columns": tuple(table["columns"]), "code_counts": counts})
+        table = table | {"columns": tuple(table["columns"]), "code_counts": counts}
+        return cls(**table)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -190,14 +191,14 @@ class Manifest:
     def _from_json(cls, table: dict[str, Any]) -> Self:
         if table.pop("checksum") != fingerprint(table):
             raise ValueError("its checksum is wrong")
-        typed = {
+        table |= {
             "stored_columns": tuple(table["stored_columns"]),
             "classes": ClassMap.from_json(table["classes"]),
             "splits": {name: range(*ends) for name, ends in table["splits"].items()},
             "boundaries": tuple(table["boundaries"]),
             "totals": table["totals"] and Totals.from_json(table["totals"]),
         }
-        return cls(**table | typed)
+        return cls(**table)
 
 
 def write_json(folder: Folder, name: str, content: bytes) -> None:

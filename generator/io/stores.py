@@ -57,6 +57,7 @@ class ZarrStore:
 
     def files(self, shard: str, chunks: Sequence[bytes], planes: int) -> tuple[dict[str, bytes], list[int]]:
         import zarr
+        from zarr.codecs import ZstdCodec
 
         metadata: dict = {}
         zarr.create_array(
@@ -65,7 +66,7 @@ class ZarrStore:
             shards=(max(len(chunks), 1), planes, CHUNK_POINTS),
             chunks=(1, planes, CHUNK_POINTS),
             dtype=np.uint8,
-            compressors=zarr.codecs.ZstdCodec(level=self.LEVEL, checksum=True),
+            compressors=ZstdCodec(level=self.LEVEL, checksum=True),
             chunk_key_encoding={"name": "default", "separator": "."},
             dimension_names=_DIMENSIONS,
             zarr_format=3,

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import socket
@@ -5,15 +6,17 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
 
 import psutil
 import pytest
 
 from fractalgen.generator.build import build
 from fractalgen.generator.io import lock
+from fractalgen.generator.io.config import override
 from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.io.shards import Shards
-from fractalgen.generator.recipes import paper
+from fractalgen.generator.recipes import RECIPES, paper, recipe_named
 
 CONFIG = paper.Config(categories=4)
 SCENES = 400
@@ -88,6 +91,12 @@ def test_shards_hold_the_recipes_scenes_in_under_5_bytes_a_point(tmp_path, forma
     notices = capsys.readouterr().err
     assert "paper recipe" in notices
     assert "--recipe survey" in notices
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_workers_get_the_same_config_back_from_the_manifest(recipe):
+    config = recipe_named(recipe).Config()
+    assert override(config, json.loads(json.dumps(asdict(config)))) == config
 
 
 def test_more_scenes_extend_the_set_without_touching_it(tmp_path, monkeypatch):

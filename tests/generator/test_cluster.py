@@ -1,4 +1,5 @@
 import os
+import signal
 import socket
 from functools import partial
 
@@ -26,6 +27,10 @@ def test_a_local_cluster_listens_on_loopback_alone(client):
         each for process in processes for each in process.net_connections() if each.status == "LISTEN"
     ]
     assert {each.laddr.ip for each in listening} == {"127.0.0.1"}
+
+
+def test_workers_leave_ctrl_c_to_the_client(client):
+    assert list(cluster.results(client, [partial(signal.getsignal, signal.SIGINT)])) == [signal.SIG_IGN]
 
 
 def test_only_a_window_of_tasks_is_ever_submitted(client):

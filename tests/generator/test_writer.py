@@ -53,15 +53,10 @@ def test_the_digest_follows_content_and_order_but_not_format_or_shard_size(tmp_p
     assert write(tmp_path / "d", {"train": [[A, B], [lambda: changed]]}).digest != digest
 
 
-def test_classes_can_be_named_after_the_codes_are_counted(tmp_path):
-    def classes(counts):
-        assert sum(counts.values()) == 18_000
-        return ClassMap.parse(" ".join(f"class-{code}={code}" for code in counts))
-
-    write(tmp_path, {"train": [[A]], "val": [], "test": [[B]]}, classes=classes)
-    shards = Shards(tmp_path)
-    assert shards.manifest.classes.names == ["class-1", "class-2", "class-3"]
-    assert (list(shards.code_counts("train")), shards.code_counts("val")) == ([1, 2], {})
+def test_codes_are_counted_for_each_split(tmp_path):
+    shards = write(tmp_path, {"train": [[A]], "val": [], "test": [[B]]})
+    assert [list(shards.code_counts(split)) for split in shards.manifest.splits] == [[1, 2], [], [1, 2, 3]]
+    assert sum(shards.code_counts().values()) == 18_000
 
 
 def test_only_columns_that_every_scene_has_are_offered(tmp_path):
