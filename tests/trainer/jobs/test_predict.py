@@ -214,6 +214,15 @@ def test_wrong_header_bounds_and_duplicates_change_nothing(tmp_path, scene, expe
     assert np.mean(first == expected) >= 0.99
 
 
+@pytest.mark.parametrize(("pulses", "width", "repeats"), [(0.1, 400.0, 1), (50.0, 20.0, 20)])
+def test_ground_is_found_from_a_tenth_to_a_thousand_points_a_square_metre(pulses, width, repeats):
+    made = survey.scene(survey.prepare(survey.Config(density=pulses, width=width, slope=8.0), 1), 0)
+    made = concatenate([made] * repeats)
+    jitter = np.random.default_rng(0).normal(0, [0.05, 0.05, 0.005], made.xyz.shape)
+    codes = classify(made.xyz + jitter, **{name: made.columns[name] for name in RETURNS})
+    assert np.mean((codes == 2) == (made.codes == survey.CLASSES.names.index("ground"))) > 0.75
+
+
 def test_a_finished_file_is_skipped_only_while_all_it_came_from_is_the_same(tmp_path, scene):
     west = small(scene).take(small(scene).xyz[:, 0] < CORNER[0])
     write(tmp_path / "in/a.laz", west)
