@@ -19,12 +19,20 @@ from fractalgen.trainer.ops import cuda, kernels
 
 builder = interpreter.interpreter_builder
 translated = cache(interpreter.InterpretedFunction)
+search, searched = cuda.search, {}
 
 
 @contextmanager
 def interpreted():
     with ExitStack() as stack:
+        for function in (launch, tl.sum.fn):  # the language as each sees it, once instead of at every call
+            stack.callback(interpreter._patch_lang(function).restore)
         for patch in (
+            mock.patch.object(interpreter, "_patch_lang"),
+            mock.patch.multiple(
+                interpreter.GridExecutor, _init_args_hst=in_place, _restore_args_dev=in_place
+            ),
+            mock.patch.object(cuda, "search", remembered_search),
             mock.patch.dict(os.environ, TRITON_INTERPRET="1"),
             mock.patch.object(kernels, "backend", return_value=cuda),
             mock.patch.multiple(JITFunction, run=launch, __call__=call),
@@ -37,14 +45,23 @@ def interpreted():
         yield
 
 
+def remembered_search(queries, support, k, radius):
+    """Many tests start from the same neighbours, and searching is the slowest thing to interpret."""
+    key = (*(part.numpy().tobytes() for part in (*queries, *support)), k, radius)
+    if key not in searched:
+        searched[key] = search(queries, support, k, radius)
+    return searched[key].clone()
+
+
+def in_place(_, *arguments):
+    """The tensors are on the host already, and need no copying there and back."""
+    return arguments
+
+
 def launch(kernel, *arguments, **options):
     tensors = [argument for argument in arguments if isinstance(argument, torch.Tensor)]
-    library = interpreter._patch_lang(tl.sum.fn)
-    try:
-        with fenced(tensors), np.errstate(all="ignore"):
-            translated(kernel.fn).run(*arguments, **options)
-    finally:
-        library.restore()
+    with fenced(tensors), np.errstate(all="ignore"):
+        translated(kernel.fn).run(*arguments, **options)
 
 
 def call(function, *arguments, **options):

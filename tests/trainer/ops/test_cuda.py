@@ -4,6 +4,7 @@ import inspect
 import math
 import subprocess
 import sys
+from contextlib import nullcontext
 from unittest import mock
 
 import pytest
@@ -108,6 +109,56 @@ def test_moments_keep_a_small_variance_under_a_large_mean(device):
     assert distance(variance, values.double().var(0, correction=0)) < 1e-5
 
 
+def test_buckets_of_many_tiles_give_the_same_farthest_points(interpreted):
+    points = ops.Points(
+        torch.rand(1100, 3, generator=torch.Generator().manual_seed(0)), torch.tensor([0, 1100])
+    )
+    offsets, module = torch.tensor([0, 12]), sys.modules[cuda.farthest.__module__]
+    with interpreted(), mock.patch.object(module, "_BUCKETS", triton.language.constexpr(2)):
+        assert torch.equal(cuda.farthest(points, offsets), cpu.farthest(points, offsets))
+
+
+@on_triton
+def test_features_that_are_not_finite_still_have_neighbours(device):
+    values = torch.full((9, 3), math.nan, device=device)
+    found = cuda.search_features(values, torch.tensor([0, 4, 9], device=device), 2)
+    assert found.tolist() == [[0, 1]] * 4 + [[4, 5]] * 5
+
+
+@on_triton
+def test_edges_wider_than_a_program_go_as_on_the_cpu(device):
+    def run(module, device):
+        torch.manual_seed(0)
+        graph = ops.Graph(torch.randint(30, (21, 3)).int().to(device), 30)
+        shapes = (30, 96), (21, 96), (3, 63), (3, 96), (63, 96), (4, 96), (63, 32), (21, 96)
+        *terms, grad, factors, logits, by_row = (torch.randn(shape).to(device) for shape in shapes)
+        edges = ops.Edges(graph, *terms)
+        return [
+            *module.edge_moments(edges),
+            *module.edge_sums(grad, edges, factors[:2], 0.1, factors[2]),
+            *module.edge_backward(grad, edges, factors, 0.1),
+            grad,
+            module.attend(logits, edges),
+            *module.attend_backward(by_row, logits, edges),
+        ]
+
+    for ours, theirs in zip(run(cuda, device), run(cpu, "cpu"), strict=True):
+        assert distance(ours, theirs) < 1e-5
+
+
+@on_triton
+def test_long_runs_give_their_extremes_as_on_the_cpu(device):
+    def run(module, device):
+        torch.manual_seed(0)
+        values, grad, factors = (torch.randn(rows, 80).round().to(device) for rows in (800, 3, 3))
+        starts = torch.tensor([0, 790, 790, 800], device=device)
+        picked = module.extremes(values, starts, torch.ones_like(grad[0]).copysign(factors[0]))
+        return picked, module.extremes_backward(grad, picked, values, starts, factors)
+
+    for ours, theirs in zip(run(cuda, device), run(cpu, "cpu"), strict=True):
+        assert torch.equal(ours.cpu(), theirs)
+
+
 @pytest.fixture
 def huge():
     """More than 2**31 values. Made before the interpreter starts, only the pages in use take memory."""
@@ -133,23 +184,27 @@ def test_an_interpreted_model_matches_the_cpu(training_step, interpreted):
 
 @needs_gpu
 @pytest.mark.parametrize("name", BACKBONES)
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-3), (torch.bfloat16, 0.15)])
-def test_a_model_on_cuda_matches_the_cpu_and_repeats_itself(training_step, name, dtype, tolerance):
-    sizes = (6000, 1, 2500, 4000)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_model_on_cuda_matches_the_cpu_and_repeats_itself(training_step, name, dtype):
+    """Rounding moves ReLUs and maxima, so the yardstick is how far another sound run on the CPU lies."""
+    sizes = (3000, 1, 1200, 2000)
     expected = training_step(name, sizes)
+    with reference.injected() if dtype == torch.float32 else nullcontext():
+        other = training_step(name, sizes, dtype=dtype)
     found, again = (training_step(name, sizes, "cuda", dtype) for _ in range(2))
-    assert distance(found[0], expected[0]) < tolerance
-    assert distance(found[1], expected[1]) < math.sqrt(tolerance)
+    for ours, theirs, yardstick, least in zip(found, expected, other, (1e-3, 2e-2), strict=True):
+        assert distance(ours, theirs) < max(2 * distance(yardstick, theirs), least)
     assert torch.equal(found[0], again[0])
 
 
 @needs_gpu
-def test_a_full_batch_is_subsampled_and_searched_as_on_the_cpu():
+def test_a_full_batch_is_sampled_and_searched_as_on_the_cpu():
     xyz = torch.rand(64 * 40_000, 3, generator=torch.Generator().manual_seed(0)) * torch.tensor([50, 50, 2])
     points, results = ops.Points(xyz - 25, torch.arange(65) * 40_000), []
     for device in ("cpu", "cuda"):
         cells, parents = ops.subsample(ops.Points(*(part.to(device) for part in points)), 0.25)
         near = ops.neighbours(cells, cells, 26, 0.625)
-        results.append([*cells, parents.index, near.index, near.reverse.starts.diff()])
+        sample = ops.farthest(cells, cells.offsets.diff() // 4)
+        results.append([*cells, *sample, parents.index, near.index, near.reverse.starts.diff()])
     for theirs, ours in zip(*results, strict=True):
         assert torch.equal(ours.cpu(), theirs)

@@ -25,7 +25,7 @@ H100 = SimpleNamespace(
     get_current_device=lambda: "h100",
     get_current_stream=lambda _: None,
 )
-GIVE_ROWS = ("grid", "search")
+GIVE_ROWS = ("farthest", "grid", "search", "search_features")
 """Their results index other tensors, so the CPU's stand in for what the kernels would have written."""
 
 

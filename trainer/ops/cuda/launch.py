@@ -87,10 +87,12 @@ def list_bounds(starts: tl.tensor, which: tl.tensor, mask: tl.tensor) -> tuple[t
 
 @triton.jit
 def list_rows(rows: tl.tensor, start: tl.tensor, length: tl.tensor, place: tl.tensor) -> tl.tensor:
-    """The rows at some places of some lists: (lists, places) int64, and ``MISSING`` past a list's end."""
-    return tl.load(rows + start[:, None] + place[None, :], place[None, :] < length[:, None], MISSING).to(
-        tl.int64
-    )
+    """The rows at some places of some lists: (lists, places) int64, and ``MISSING`` past a list's end.
+
+    Where ``rows`` is None, each place stands for the row of that number.
+    """
+    at, listed = start[:, None] + place[None, :], place[None, :] < length[:, None]
+    return tl.where(listed, at, MISSING) if rows is None else tl.load(rows + at, listed, MISSING).to(tl.int64)
 
 
 @triton.jit
@@ -100,3 +102,15 @@ def load_rows(
     """(a, b) rows of (n, width) values: (a, b, channels), and ``other`` where a row is ``MISSING``."""
     row, channel = row[:, :, None], channel[None, None, :]
     return tl.load(values + row * width + channel, (row != MISSING) & (channel < width), other)
+
+
+@triton.jit
+def load_floats(values: tl.tensor, at: tl.tensor, inside: tl.tensor) -> tl.tensor:
+    """As float32; 0 where not inside."""
+    return tl.load(values + at, inside, 0.0).to(tl.float32)
+
+
+@triton.jit
+def by_channel(vector: tl.tensor, channel: tl.tensor, width: tl.tensor) -> tl.tensor:
+    """Some channels of a (width,) vector: (1, channels) float32."""
+    return load_floats(vector, channel[None, :], channel[None, :] < width)

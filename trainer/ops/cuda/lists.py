@@ -18,6 +18,7 @@ from fractalgen.trainer.ops.cuda.launch import (
     Kernel,
     block_and_channels,
     blocks,
+    by_channel,
     channel_block,
     list_bounds,
     list_rows,
@@ -27,6 +28,8 @@ from fractalgen.trainer.ops.layout import Lists
 
 _LONG = 256
 """The mean length from which each list gets a program."""
+_MOST_LISTS = 128
+"""Of a program: one a thread."""
 
 
 def reverse(index: Tensor, size: int) -> Lists:
@@ -34,44 +37,54 @@ def reverse(index: Tensor, size: int) -> Lists:
 
     The missing links stay in front of the first list, since to cut them off the host would have to wait.
     """
-    named, places = index.reshape(-1).sort(stable=True)
+    named, order = index.reshape(-1).sort(stable=True)
     rows = torch.arange(size + 1, dtype=index.dtype, device=index.device)
-    return Lists(torch.searchsorted(named, rows), places.int())
+    return Lists(torch.searchsorted(named, rows), order.int())
 
 
 def add(values: Tensor, lists: Lists) -> Tensor:
     """The sum of each list's rows of (n, c) values, accumulated in float32, or in float64 if they are."""
+    return blend(values, lists, None)
+
+
+def blend(values: Tensor, lists: Lists, weights: Tensor | None) -> Tensor:
+    """The sum of each list's rows, each times the float32 weight at its place in the lists."""
     out = values.new_empty(len(lists.starts) - 1, values.shape[1])
-    _over_lists(_add, values, lists, out, SUM=tl.float64 if values.dtype == torch.float64 else tl.float32)
+    over_lists(
+        _add, values, *lists, weights, out, SUM=tl.float64 if out.dtype == torch.float64 else tl.float32
+    )
     return out
 
 
 def largest(values: Tensor, lists: Lists) -> Tensor:
     """The maximum of each list's rows of (n, c) values; 0 for an empty list."""
     out = values.new_empty(len(lists.starts) - 1, values.shape[1])
-    _over_lists(_largest, values, lists, out)
+    over_lists(largest_signed, values, *lists, None, out)
     return out
 
 
 def largest_backward(grad: Tensor, values: Tensor, lists: Lists) -> Tensor:
     """The gradient of ``largest`` for its values; the first of equal maxima takes it."""
     out = values.new_zeros(values.shape, dtype=torch.float32)
-    _over_lists(_largest_backward, values, lists, grad.contiguous(), out)
+    over_lists(_largest_backward, values, *lists, grad.contiguous(), out)
     return out.to(values.dtype)
 
 
-def _over_lists(kernel: Kernel, values: Tensor, lists: Lists, *tensors: Tensor, **constants: Any) -> None:
-    count, width = len(lists.starts) - 1, values.shape[1]
+def over_lists(
+    kernel: Kernel, values: Tensor, starts: Tensor, rows: Tensor | None, *tensors: Any, **constants: Any
+) -> None:
+    """Without ``rows``, the lists are runs of the values' own rows."""
+    count, width = len(starts) - 1, values.shape[1]
     channels = channel_block(width)
-    rows = min(TILE // channels, 128)
-    side_by_side, step = (1, TILE // channels) if len(lists.rows) >= _LONG * count else (rows, 1)
+    long = len(values if rows is None else rows) >= _LONG * count
+    side_by_side, step = (1, TILE // channels) if long else (min(TILE // channels, _MOST_LISTS), 1)
     programs = blocks(count, side_by_side) * blocks(width, channels)
     shape = {"LISTS": side_by_side, "STEP": step, "CHANNELS": channels}
-    kernel(programs, values.contiguous(), *lists, *tensors, count, width, **shape, **constants)
+    kernel(programs, values.contiguous(), starts, rows, *tensors, count, width, **shape, **constants)
 
 
 @triton.jit
-def _places(
+def places(
     which: tl.tensor, channel: tl.tensor, count: tl.tensor, width: tl.tensor
 ) -> tuple[tl.tensor, tl.tensor]:
     """Where some lists' channels lie in a (count, width) result, and which of them exist."""
@@ -83,6 +96,7 @@ def _add(
     values: tl.tensor,
     starts: tl.tensor,
     rows: tl.tensor,
+    weights: tl.tensor,
     out: tl.tensor,
     count: tl.int64,
     width: tl.int32,
@@ -95,18 +109,23 @@ def _add(
     which = block * LISTS + tl.arange(0, LISTS)
     start, length = list_bounds(starts, which, which < count)
     total = tl.zeros((LISTS, STEP, CHANNELS), SUM)
-    for place in range(0, tl.max(length, 0), STEP):
-        row = list_rows(rows, start, length, place + tl.arange(0, STEP))
-        total += load_rows(values, row, channel, width, 0.0).to(SUM)
-    at, inside = _places(which, channel, count, width)
+    for first in range(0, tl.max(length, 0), STEP):
+        place = first + tl.arange(0, STEP)
+        row = list_rows(rows, start, length, place)
+        value = load_rows(values, row, channel, width, 0.0).to(SUM)
+        if weights is not None:
+            value *= tl.load(weights + start[:, None] + place[None, :], row != MISSING, 0.0)[:, :, None]
+        total += value
+    at, inside = places(which, channel, count, width)
     tl.store(out + at, tl.sum(total, 1), inside)
 
 
 @Kernel
-def _largest(
+def largest_signed(
     values: tl.tensor,
     starts: tl.tensor,
     rows: tl.tensor,
+    signs: tl.tensor,
     out: tl.tensor,
     count: tl.int64,
     width: tl.int32,
@@ -117,13 +136,15 @@ def _largest(
     block, channel = block_and_channels(width, CHANNELS)
     which = block * LISTS + tl.arange(0, LISTS)
     start, length = list_bounds(starts, which, which < count)
+    sign = tl.full((1, CHANNELS), 1.0, tl.float32) if signs is None else by_channel(signs, channel, width)
     most = tl.full((LISTS, STEP, CHANNELS), -INFINITY, tl.float32)
-    for place in range(0, tl.max(length, 0), STEP):
-        row = list_rows(rows, start, length, place + tl.arange(0, STEP))
-        most = tl.maximum(most, load_rows(values, row, channel, width, -INFINITY).to(tl.float32))
-    filled = tl.load(rows + start, length > 0, MISSING) != MISSING
-    at, inside = _places(which, channel, count, width)
-    tl.store(out + at, tl.where(filled[:, None], tl.max(most, 1), 0.0), inside)
+    for first in range(0, tl.max(length, 0), STEP):
+        row = list_rows(rows, start, length, first + tl.arange(0, STEP))
+        value = load_rows(values, row, channel, width, 0.0).to(tl.float32) * sign[:, None, :]
+        most = tl.where(row[:, :, None] != MISSING, tl.maximum(most, value), most)
+    filled = list_rows(rows, start, length, tl.arange(0, 1)) != MISSING
+    at, inside = places(which, channel, count, width)
+    tl.store(out + at, tl.where(filled, tl.max(most, 1) * sign, 0.0), inside)
 
 
 @Kernel
@@ -148,13 +169,12 @@ def _largest_backward(
     found = tl.zeros((LISTS, STEP, CHANNELS), tl.int32)
     for first in range(0, longest, STEP):
         place = first + tl.arange(0, STEP)
-        value = load_rows(values, list_rows(rows, start, length, place), channel, width, -INFINITY).to(
-            tl.float32
-        )
+        row = list_rows(rows, start, length, place)
+        value = load_rows(values, row, channel, width, -INFINITY).to(tl.float32)
         found = tl.where(value > most, place[None, :, None], found)
         most = tl.maximum(most, value)
     winner = tl.min(tl.where(most == tl.max(most, 1)[:, None, :], found, longest), 1)
-    at, inside = _places(which, channel, count, width)
+    at, inside = places(which, channel, count, width)
     row = tl.load(rows + start[:, None] + winner, inside & (winner < length[:, None]), MISSING).to(tl.int64)
     share = tl.load(grad + at, inside, 0.0).to(tl.float32)
     tl.atomic_add(out + row * width + channel[None, :], share, row != MISSING, sem="relaxed")

@@ -7,7 +7,15 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from fractalgen.trainer.ops.cuda.launch import TILE, Kernel, block_and_channels, blocks, channel_block
+from fractalgen.trainer.ops.cuda.launch import (
+    TILE,
+    Kernel,
+    block_and_channels,
+    blocks,
+    by_channel,
+    channel_block,
+    load_floats,
+)
 
 _CHUNK = tl.constexpr(512)
 """Rows in one partial sum. Torch adds those up, with no atomics, so every run gives the same bits."""
@@ -15,8 +23,13 @@ _CHUNK = tl.constexpr(512)
 
 def moments(values: Tensor) -> tuple[Tensor, Tensor]:
     """The mean and the biased variance of each channel, in float32."""
-    shift, square = _sums(_moments, values).sum(0, dtype=torch.float64) / len(values)
-    return values[0] + shift.float(), (square - shift * shift).clamp_(min=0).float()
+    return about_pivot(values[0], _sums(_moments, values), len(values))
+
+
+def about_pivot(pivot: Tensor, sums: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The mean and variance, from (chunks, 2, c) sums of differences from a pivot and of their squares."""
+    shift, square = sums.sum(0, dtype=torch.float64) / count
+    return pivot + shift.float(), (square - shift * shift).clamp_(min=0).float()
 
 
 def activate(
@@ -66,22 +79,11 @@ def _tile(
 
 
 @triton.jit
-def _load(values: tl.tensor, at: tl.tensor, inside: tl.tensor) -> tl.tensor:
-    return tl.load(values + at, inside, 0.0).to(tl.float32)
-
-
-@triton.jit
-def _by_channel(vector: tl.tensor, channel: tl.tensor, width: tl.tensor) -> tl.tensor:
-    return _load(vector, channel[None, :], channel[None, :] < width)
-
-
-@triton.jit
-def _store_sums(
-    sums: tl.tensor, chunk: tl.tensor, channel: tl.tensor, width: tl.tensor, a: tl.tensor, b: tl.tensor
+def store_sums(
+    sums: tl.tensor, row: tl.tensor, channel: tl.tensor, width: tl.tensor, tile: tl.tensor
 ) -> None:
-    at = sums + 2 * chunk * width + channel
-    tl.store(at, tl.sum(a, 0), channel < width)
-    tl.store(at + width, tl.sum(b, 0), channel < width)
+    """Write a tile's sum by channel to a row of (rows, width) sums."""
+    tl.store(sums + row * width + channel, tl.sum(tile, 0), channel < width)
 
 
 @Kernel
@@ -95,14 +97,15 @@ def _moments(
 ) -> None:
     """About the first row, since squares about zero lose a small variance under a large mean."""
     chunk, channel = block_and_channels(width, CHANNELS)
-    pivot = _by_channel(values, channel, width)
+    pivot = by_channel(values, channel, width)
     total, square = tl.zeros((ROWS, CHANNELS), tl.float32), tl.zeros((ROWS, CHANNELS), tl.float32)
     for first in range(chunk * _CHUNK, tl.minimum((chunk + 1) * _CHUNK, n), ROWS):
         at, inside = _tile(first, channel, n, width, ROWS)
-        value = tl.where(inside, _load(values, at, inside) - pivot, 0.0)
+        value = tl.where(inside, load_floats(values, at, inside) - pivot, 0.0)
         total += value
         square += value * value
-    _store_sums(sums, chunk, channel, width, total, square)
+    store_sums(sums, 2 * chunk, channel, width, total)
+    store_sums(sums, 2 * chunk + 1, channel, width, square)
 
 
 @Kernel
@@ -120,11 +123,11 @@ def _activate(
 ) -> None:
     block, channel = block_and_channels(width, CHANNELS)
     at, inside = _tile(block * ROWS, channel, n, width, ROWS)
-    value = _load(values, at, inside) * _by_channel(scale, channel, width) + _by_channel(
+    value = load_floats(values, at, inside) * by_channel(scale, channel, width) + by_channel(
         shift, channel, width
     )
     if residual is not None:
-        value += _load(residual, at, inside)
+        value += load_floats(residual, at, inside)
     tl.store(out + at, tl.where(value > 0, value, value * slope), inside)
 
 
@@ -143,15 +146,16 @@ def _activate_backward(
     CHANNELS: tl.constexpr,
 ) -> None:
     chunk, channel = block_and_channels(width, CHANNELS)
-    centre = _by_channel(mean, channel, width)
+    centre = by_channel(mean, channel, width)
     total, product = tl.zeros((ROWS, CHANNELS), tl.float32), tl.zeros((ROWS, CHANNELS), tl.float32)
     for first in range(chunk * _CHUNK, tl.minimum((chunk + 1) * _CHUNK, n), ROWS):
         at, inside = _tile(first, channel, n, width, ROWS)
-        value = _load(grad, at, inside) * tl.where(_load(out, at, inside) > 0, 1.0, slope)
+        value = load_floats(grad, at, inside) * tl.where(load_floats(out, at, inside) > 0, 1.0, slope)
         total += value
-        product += value * (_load(values, at, inside) - centre)
+        product += value * (load_floats(values, at, inside) - centre)
         tl.store(inner + at, value, inside)
-    _store_sums(sums, chunk, channel, width, total, product)
+    store_sums(sums, 2 * chunk, channel, width, total)
+    store_sums(sums, 2 * chunk + 1, channel, width, product)
 
 
 @Kernel
@@ -167,6 +171,8 @@ def _combine(
 ) -> None:
     block, channel = block_and_channels(width, CHANNELS)
     at, inside = _tile(block * ROWS, channel, n, width, ROWS)
-    value = _load(a, at, inside) * _by_channel(factors, channel, width)
-    value += _by_channel(factors + 2 * width, channel, width)
-    tl.store(out + at, value + _load(b, at, inside) * _by_channel(factors + width, channel, width), inside)
+    value = load_floats(a, at, inside) * by_channel(factors, channel, width)
+    value += by_channel(factors + 2 * width, channel, width)
+    tl.store(
+        out + at, value + load_floats(b, at, inside) * by_channel(factors + width, channel, width), inside
+    )

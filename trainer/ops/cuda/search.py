@@ -13,7 +13,6 @@ from torch import Tensor
 
 from fractalgen.trainer.ops.cuda.columns import column, columns, load_frame
 from fractalgen.trainer.ops.cuda.launch import (
-    MISSING,
     Kernel,
     blocks,
     list_bounds,
@@ -21,13 +20,12 @@ from fractalgen.trainer.ops.cuda.launch import (
     own_rows,
     power_of_two,
 )
+from fractalgen.trainer.ops.cuda.ranking import VACANT, any_of, key_of, offer, store_ranked, vacant
 from fractalgen.trainer.ops.layout import Points
 
 _WARP = 32
 _KEYS_A_WARP = 2048
 """What its registers can hold."""
-_VACANT = tl.constexpr(0x7F800001 << 32)
-"""Above every key. A key is the bits of a squared distance and then a row, so keys order as neighbours do."""
 
 
 def search(queries: Points, support: Points, k: int, radius: float) -> Tensor:
@@ -65,11 +63,6 @@ def _square(
     return dx * dx + dy * dy + dz * dz
 
 
-@triton.jit
-def _any(flags: tl.tensor) -> tl.tensor:
-    return tl.max(flags.to(tl.int32), 0) > 0
-
-
 @Kernel
 def _search(
     queries: tl.tensor,
@@ -93,26 +86,22 @@ def _search(
     cloud = tl.load(owners + query, asked, 0)
     west, south, per_metre, nx, ny, first = load_frame(frames, offsets, cloud)
     unseen = list_bounds(offsets, cloud, asked)[1]
-
-    # Queries run along the last axis, which leaves all the slots of one in the same thread.
-    slot = tl.arange(0, SLOTS)[:, None] + tl.zeros((SLOTS, ROWS), tl.int64)
-    best = tl.where(slot < wanted, slot + _VACANT, -1)
-    worst = tl.max(best, 0)
+    best, worst = vacant(wanted, SLOTS, ROWS)
     inner = tl.full((ROWS,), -1.0, tl.float32)
     outer = wanted / (2 * per_metre * per_metre)  # holds 1.6 k points of even ground
     outer = tl.where(4 * outer < limit, outer, limit)
     searching = unseen > 0
-    while _any(searching):
+    while any_of(searching):
         reach = tl.sqrt(outer) * 1.0001
         stride, first_y = ny.to(tl.int32), column(y - reach, south, per_metre, ny)
         span = column(y + reach, south, per_metre, ny) - first_y + 1
         strip = first + column(x - reach, west, per_metre, nx) * stride + first_y
         last = tl.where(searching, first + column(x + reach, west, per_metre, nx) * stride + first_y, -1)
         place, end = tl.zeros((ROWS,), tl.int32), tl.zeros((ROWS,), tl.int32)
-        while _any((place < end) | (strip <= last)):
-            bound = tl.where(worst < _VACANT, (worst >> 32).to(tl.int32).to(tl.float32, bitcast=True), outer)
+        while any_of((place < end) | (strip <= last)):
+            bound = tl.where(worst < VACANT, (worst >> 32).to(tl.int32).to(tl.float32, bitcast=True), outer)
             noted = tl.zeros((ROWS,), tl.int32)
-            while _any((place < end) | (strip <= last)) & (tl.max(noted, 0) < wanted):
+            while any_of((place < end) | (strip <= last)) & (tl.max(noted, 0) < wanted):
                 turn = (place >= end) & (strip <= last)
                 place, end = tl.load(table + strip, turn, place), tl.load(table + strip + span, turn, end)
                 strip += tl.where(turn, stride, 0)
@@ -126,17 +115,9 @@ def _search(
             for note in range(tl.max(noted, 0)):
                 held = note < noted
                 at = tl.load(own + note, held, 0)
-                bits = _square(xyz, at, held, x, y, z).to(tl.int32, bitcast=True)
-                key = (bits.to(tl.int64) << 32) | tl.load(rows + at, held, 0).to(tl.int64)
-                best = tl.where(
-                    best == worst[None, :], tl.where(held, tl.minimum(key, worst), worst)[None, :], best
-                )
-                worst = tl.max(best, 0)
+                key = key_of(_square(xyz, at, held, x, y, z), tl.load(rows + at, held, 0))
+                best, worst = offer(best, worst, tl.where(held, key, worst))
             tl.debug_barrier()
-        searching = searching & (worst >= _VACANT) & (unseen > 0) & (outer < limit)
+        searching = searching & (worst >= VACANT) & (unseen > 0) & (outer < limit)
         inner, outer = outer, tl.minimum(4 * outer, limit)
-
-    for back in range(wanted):
-        worst = tl.max(best, 0)
-        tl.store(own + (wanted - 1 - back), tl.where(worst < _VACANT, worst.to(tl.int32), MISSING), asked)
-        best = tl.where(best == worst[None, :], -1, best)
+    store_ranked(own, best, wanted, asked)
