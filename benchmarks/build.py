@@ -19,7 +19,7 @@ import numpy as np
 import psutil
 import zarr
 
-from fractalgen.generator.io.manifest import MANIFEST
+from fractalgen.generator.io.manifest import ASSETS, MANIFEST
 from fractalgen.generator.io.scene import Box
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.recipes import recipe_named
@@ -65,7 +65,8 @@ def points_a_second(read: Callable[[int], int], scenes: int) -> float:
 
 
 def bytes_in(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    """Every file but the recipe's assets, whose size does not depend on the scenes."""
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file() and path.name != ASSETS)
 
 
 def baseline(out: Path, recipe: str, scenes: int) -> None:

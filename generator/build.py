@@ -12,7 +12,7 @@ from typing import Any, cast, get_args
 
 import numpy as np
 
-from fractalgen.generator.io.config import load_config, override, require
+from fractalgen.generator.io.config import require
 from fractalgen.generator.io.console import say
 from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.io.folder import Folder
@@ -20,7 +20,7 @@ from fractalgen.generator.io.manifest import ASSETS, Format, Manifest, require_s
 from fractalgen.generator.io.scene import COLUMNS, Scene
 from fractalgen.generator.io.shard import Shard
 from fractalgen.generator.io.shards import Shards
-from fractalgen.generator.recipes import Assets, Recipe, recipe_named
+from fractalgen.generator.recipes import Assets, Recipe, recipe_config, recipe_named
 from fractalgen.generator.writer import Cost, Writer, claim, program
 
 MAX_SHARD_SCENES = 32
@@ -56,16 +56,13 @@ def build(
         format: "zarr" or "hdf5".
         workers: Local processes; by default one a core. With 1, the work is done in this process.
         scheduler: The address of an existing Dask cluster, whose workers see ``out``.
-        config: A TOML file of settings, or the recipe's ``Config``.
+        config: A TOML file or a mapping of settings, or the recipe's ``Config``.
     """
     require_scene_count(scenes)
     require(seed >= 0, "seed", seed, "at least 0")
     require(format in get_args(Format), "format", format, " or ".join(get_args(Format)))
     require(workers is None or workers > 0, "workers", workers, "at least 1")
-    maker = recipe_named(recipe)
-    if config is None or isinstance(config, str | Path):
-        config = load_config(maker.Config(), config)
-    require(isinstance(config, maker.Config), "config", type(config), f"a TOML file or {recipe}.Config")
+    maker, config = recipe_named(recipe), recipe_config(recipe, config)
     source = json.loads(json.dumps({"recipe": recipe, "seed": seed, "config": asdict(config)}))
 
     with claim(out, source, format) as writer:
@@ -126,7 +123,7 @@ def _assets(writer: Writer, maker: Recipe, config: Any, seed: int) -> tuple[Asse
 
 def _unpacked(manifest: Manifest, packed: bytes) -> Assets:
     source = manifest.source
-    config = override(recipe_named(source["recipe"]).Config(), source["config"])
+    config = recipe_config(source["recipe"], source["config"])
     return Assets(
         config=config, seed=source["seed"], classes=manifest.classes, arrays=dict(np.load(io.BytesIO(packed)))
     )

@@ -150,7 +150,7 @@ def test_building_again_repairs_exactly_what_is_damaged(tmp_path, capsys):
         ({"seed": -1}, "seed is -1"),
         ({"workers": 0}, "workers is 0"),
         ({"format": "laz"}, "zarr or hdf5"),
-        ({"config": {"noise": 0.1}}, r"a TOML file or paper\.Config"),
+        ({"config": 0.1}, r"paper\.Config"),
     ],
 )
 def test_another_build_in_the_same_folder_is_refused_and_changes_nothing(tmp_path, options, message):
