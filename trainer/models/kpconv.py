@@ -120,7 +120,7 @@ class _Up(nn.Module):
 
 
 @dataclass(kw_only=True, eq=False)
-class _Pyramid(Encoding):
+class Pyramid(Encoding):
     levels: list[Level]
 
 
@@ -147,13 +147,13 @@ class _UNet(Backbone):
         for stage, level in zip(self.encoder, levels, strict=True):
             values, down = stage(values, down, level.within), level.down
             skips.append(values)
-        return _Pyramid(points=[level.points for level in levels], features=skips, levels=levels)
+        return Pyramid(points=[level.points for level in levels], features=skips, levels=levels)
 
     def cell_features(self, encoding: Encoding) -> Tensor:
         stages = zip(
             cast(nn.ModuleList, self.decoder["levels"]),
             encoding.features,
-            cast(_Pyramid, encoding).levels,
+            cast(Pyramid, encoding).levels,
             strict=False,
         )
         values = encoding.features[-1]

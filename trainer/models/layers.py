@@ -1,7 +1,9 @@
 """Layers that the backbones share. Each computes in the type of its (n, c) input."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -34,6 +36,39 @@ class Dense(nn.Module):
 
     def forward(self, values: Tensor, residual: Tensor | None = None) -> Tensor:
         return self.norm(self.linear(values), residual)
+
+
+class DenseMax(Dense):
+    """``Dense``, then the maximum over each cloud."""
+
+    def forward(self, values: Tensor, offsets: Tensor) -> Tensor:  # type: ignore[override]
+        values = ops.linear(values, self.linear.weight)
+        return ops.norm_max(values, offsets, self.norm, self.norm.slope, self.linear.bias)
+
+
+class DenseWithCloud(Dense):
+    """``Dense`` over each point's features joined to its cloud's, whose part runs once a cloud."""
+
+    def forward(self, values: Tensor, clouds: Tensor, offsets: Tensor) -> Tensor:  # type: ignore[override]
+        own, shared = self.linear.weight.split([values.shape[1], clouds.shape[1]], 1)
+        spread = ops.gather(ops.linear(clouds, shared, self.linear.bias), ops.members(offsets, len(values)))
+        return self.norm(ops.linear(values, own) + spread.squeeze(1))
+
+
+class EdgeMax(nn.Module):
+    """What follows the first linear layer over a neighbourhood: a norm, ``Dense`` layers, the maximum."""
+
+    def __init__(self, widths: Sequence[int], slope: float, bias: bool = False) -> None:
+        super().__init__()
+        self.slope = slope
+        self.norms = nn.ModuleList(Norm(width, slope) for width in widths)
+        self.linears = nn.ModuleList(Linear(a, b, bias=bias) for a, b in pairwise(widths))
+
+    def forward(self, edges: ops.Edges) -> Tensor:
+        *norms, last = cast(list[Norm], list(self.norms))
+        for norm, linear in zip(norms, cast(list[Linear], list(self.linears)), strict=True):
+            edges = ops.edge_linear(edges, norm, self.slope, linear.weight, linear.bias)
+        return ops.edge_max(edges, last, self.slope)
 
 
 class ByFeature(nn.Module):
