@@ -65,7 +65,7 @@ def agree(device):
 def training_step():
     """Runs a seeded backbone forward and backward on rough slopes: its output, and all its gradients."""
 
-    def run(name, sizes, device="cpu", dtype=torch.float32, width=24.0):
+    def run(name, sizes, device="cpu", dtype=torch.float32, width=24.0, learning=True):
         random, crops = np.random.default_rng(0), []
         for size in sizes:
             xyz = random.uniform(-0.5, 0.5, (size, 3)) * (width, width, 1)
@@ -76,7 +76,7 @@ def training_step():
         spec = ModelSpec(name=name)
         model = backbone(spec).to(device)
         for module in model.modules():
-            module.train(not isinstance(module, torch.nn.Dropout))
+            module.train(learning and not isinstance(module, torch.nn.Dropout))
         out, penalty = model(inputs(Batch.of(crops).to(torch.device(device)), spec, dtype))
         wanted = torch.from_numpy(random.normal(size=out.shape[1]).astype(np.float32)).to(device)
         ((out.float() - wanted).square().mean() + penalty).backward()

@@ -1,13 +1,13 @@
 """Triton's interpreter, switched on for a while, so that one process can also compile and launch kernels.
 
 It is made stricter than it comes: a kernel may touch only the tensors that it was given, and what torch
-allocates starts as NaN. It also learns to round and multiply bfloat16 as a GPU does.
+allocates starts as NaN. It also learns to treat bfloat16, and NaN in a maximum, as a GPU does.
 """
 
 import os
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from unittest import mock
 
 import numpy as np
@@ -32,11 +32,14 @@ def interpreted():
             mock.patch.multiple(
                 interpreter.GridExecutor, _init_args_hst=in_place, _restore_args_dev=in_place
             ),
+            mock.patch.object(tl.tensor, "__index__", as_index),
             mock.patch.object(cuda, "search", remembered_search),
             mock.patch.dict(os.environ, TRITON_INTERPRET="1"),
             mock.patch.object(kernels, "backend", return_value=cuda),
             mock.patch.multiple(JITFunction, run=launch, __call__=call),
             mock.patch.multiple(builder, cast_impl=cast, create_dot=dot),
+            mock.patch.object(builder, "create_minnumf", partial(builder.binary_op, op=np.fmin)),
+            mock.patch.object(builder, "create_maxnumf", partial(builder.binary_op, op=np.fmax)),
             mock.patch.object(builder, "options", replace(builder.options, sanitize_overflow=False)),
         ):
             stack.enter_context(patch)
@@ -56,6 +59,11 @@ def remembered_search(queries, support, k, radius):
 def in_place(_, *arguments):
     """The tensors are on the host already, and need no copying there and back."""
     return arguments
+
+
+def as_index(scalar):
+    """Triton 3.6's own conversion fails under NumPy 2.4."""
+    return scalar.handle.data.item()
 
 
 def launch(kernel, *arguments, **options):

@@ -5,6 +5,7 @@ import math
 import subprocess
 import sys
 from contextlib import nullcontext
+from functools import partial
 from unittest import mock
 
 import pytest
@@ -185,15 +186,16 @@ def test_an_interpreted_model_matches_the_cpu(training_step, interpreted):
 @needs_gpu
 @pytest.mark.parametrize("name", BACKBONES)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_a_model_on_cuda_matches_the_cpu_and_repeats_itself(training_step, name, dtype):
-    """Rounding moves ReLUs and maxima, so the yardstick is how far another sound run on the CPU lies."""
-    sizes = (3000, 1, 1200, 2000)
-    expected = training_step(name, sizes)
+@pytest.mark.parametrize("learning", [False, True], ids=["running statistics", "batch statistics"])
+def test_a_model_on_cuda_matches_the_cpu_and_repeats_itself(training_step, name, dtype, learning):
+    """Batch statistics magnify rounding, so the yardstick is how far another sound run on the CPU lies."""
+    step = partial(training_step, name, (3000, 1, 1200, 2000), learning=learning)
+    expected = step()
     with reference.injected() if dtype == torch.float32 else nullcontext():
-        other = training_step(name, sizes, dtype=dtype)
-    found, again = (training_step(name, sizes, "cuda", dtype) for _ in range(2))
+        other = step(dtype=dtype)
+    found, again = (step("cuda", dtype) for _ in range(2))
     for ours, theirs, yardstick, least in zip(found, expected, other, (1e-3, 2e-2), strict=True):
-        assert distance(ours, theirs) < max(2 * distance(yardstick, theirs), least)
+        assert distance(ours, theirs) < max(3 * distance(yardstick, theirs), least)
     assert torch.equal(found[0], again[0])
 
 

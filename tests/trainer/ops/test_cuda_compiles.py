@@ -49,6 +49,8 @@ def compile_launches(training_step):
             mock.patch.object(triton.runtime.driver, "_active", H100),
             mock.patch.object(triton.JITFunction, "run", compile_only),
             mock.patch.object(kernels, "backend", return_value=dry),
+            mock.patch.object(torch.Tensor, "new_empty", torch.Tensor.new_zeros),  # as no kernel fills them
+            mock.patch.object(torch, "empty_like", torch.zeros_like),
         ):
             training_step(*arguments, **options)
         return {binary.hash: binary for binary in binaries}

@@ -65,7 +65,8 @@ def _search_features(
             a = tl.load(values + row[:, None] * WIDTH + channel[None, :], channel[None, :] < WIDTH, 0.0)
             b = tl.load(values + known[None, :] * WIDTH + channel[:, None], channel[:, None] < WIDTH, 0.0)
             products = tl.dot(a, b, products, input_precision="ieee")
-        distance = tl.minimum(tl.load(half_squares + known)[None, :] - products, INFINITY)
+        distance = tl.load(half_squares + known)[None, :] - products
+        distance = tl.where(distance < INFINITY, distance, INFINITY)
         own = (column[None, :] >= lo[:, None]) & (column[None, :] < hi[:, None])
         keys = tl.where(own, key_of(distance, column[None, :]), _NEVER)
         nearest = tl.min(keys, 1)
