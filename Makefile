@@ -1,4 +1,4 @@
-.PHONY: install demo test lint types bench pretrain finetune
+.PHONY: install demo test lint types bench pretrain finetune weights
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -6,10 +6,51 @@ BIN := $(VENV)/bin
 FRACTALGEN := $(BIN)/fractalgen
 INSTALLED := $(VENV)/.installed
 
+# Without a GPU, torch's CPU build saves 5 GB. Set TORCH_INDEX empty to use only pip's own indexes.
+GPU := $(shell nvidia-smi -L 2>/dev/null)
+CPU_TORCH ?= torch==2.13.0
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
+
+SHARDS ?= shards
+RUN ?= runs/pretrain
+DATASET ?= demo
+DATA ?= data/$(DATASET)
+TRAINING = $(if $(PRESET),--preset $(PRESET)) $(if $(STEPS),--steps $(STEPS)) $(if $(MODEL),--model $(MODEL))
+
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
-	@touch $@
+	$(PYTHON) -m venv $(VENV)
+	$(if $(GPU),,-$(BIN)/pip install -q --retries 1 $(if $(TORCH_INDEX),--extra-index-url $(TORCH_INDEX)) $(CPU_TORCH))
+	$(BIN)/pip install -q -e ".[train,test,lint]"
+	touch $@
+
+demo: $(INSTALLED)
+	$(FRACTALGEN) build --scenes 150 --out demo/shards
+	$(FRACTALGEN) pretrain --shards demo/shards --out demo/pretrain --steps 120 --batch 2
+	$(FRACTALGEN) finetune demo --data demo/tiles --init demo/pretrain --out demo/finetune --steps 40 --batch 2
+	$(FRACTALGEN) predict demo/tiles/test --weights demo/finetune --out demo/classified
+	$(FRACTALGEN) show demo/classified/tile_8.laz --out demo/classified.png
+	$(FRACTALGEN) evaluate demo/finetune --data demo/tiles
+	@echo "The classified tiles are in demo/classified/, and demo/classified.png shows one."
+
+pretrain: MODEL ?= $(if $(GPU),kpconv,kpconv-lite)
+pretrain: $(INSTALLED)
+	$(FRACTALGEN) pretrain --shards "$(SHARDS)" --out "$(RUN)" $(TRAINING)
+
+finetune: $(INSTALLED)
+	$(FRACTALGEN) finetune $(DATASET) --data "$(DATA)" --out "$(dir $(RUN))$(DATASET)" $(TRAINING) \
+		$(if $(CLASSES),--classes "$(CLASSES)") $(if $(wildcard $(RUN)/weights.safetensors),--init "$(RUN)")
+	$(FRACTALGEN) evaluate "$(dir $(RUN))$(DATASET)" --data "$(DATA)"
+
+# The shipped model, from nothing.
+weights: $(INSTALLED)
+	$(FRACTALGEN) build --recipe survey --scenes 6000 --config trainer/weights/scenes.toml --out runs/shipped-shards
+	$(FRACTALGEN) pretrain --shards runs/shipped-shards --config trainer/weights/training.toml --out runs/shipped
+	cp runs/shipped/weights.safetensors trainer/weights/kpconv-lite.safetensors
+
+test: $(INSTALLED)
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -20,3 +61,6 @@ types: $(INSTALLED)
 	mkdir -p build/src/fractalgen
 	ln -sfn ../../../cli.py ../../../generator ../../../trainer build/src/fractalgen/
 	$(BIN)/mypy -p fractalgen
+
+bench: $(INSTALLED)
+	$(BIN)/python benchmarks/backbones.py

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+from fractalgen.generator.io.classes import IGNORED, ClassMap
+from fractalgen.generator.io.errors import FractalgenError
+
+
+@pytest.mark.parametrize("text", ["ground=2 other=1,3", " ground = 2  other = 1, 3 ", "ground=2, other=1,3;"])
+def test_a_map_reads_as_people_type_it(text):
+    classes = ClassMap.parse(text)
+    assert str(classes) == "ground=2 other=1,3"
+    assert [entry.asprs for entry in classes] == [2, 1]
+    assert classes.indices(np.array([3, 2, 9])).tolist() == [1, 0, IGNORED]
+    assert ClassMap.from_json(classes.to_json()) == classes
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "cannot read"),
+        ("ground", "'ground'"),
+        ("a=1 b=1", "both"),
+        ("a=1 a=2", "twice"),
+        ("a=70000", "outside"),
+        ("a=-1", "cannot read"),
+    ],
+)
+def test_a_bad_map_names_its_fault(text, cause):
+    with pytest.raises(FractalgenError, match=cause):
+        ClassMap.parse(text)

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from fractalgen.trainer.data.floor import Floor
+
+
+def plane(side, slope=0.0):
+    xy = np.random.default_rng(0).uniform(-side / 2, side / 2, (side * side, 2))
+    return np.column_stack([xy, xy[:, 0] * slope])
+
+
+def heights_of(xyz):
+    floor = Floor(2.0)
+    floor.add(xyz)
+    return floor.heights(xyz)
+
+
+def test_the_middle_of_a_wide_roof_stands_above_the_widest_opening_alone():
+    xyz = plane(240)
+    xyz[np.abs(xyz[:, :2]).max(1) < 75, 2] = 9
+    middle = heights_of(xyz)[np.abs(xyz[:, :2]).max(1) < 20]
+    assert (middle == [0, 0, 0, 0, 0, 9]).all()
+
+
+def test_a_slope_is_not_an_object():
+    xyz = plane(200, slope=1.0)
+    assert heights_of(xyz)[np.abs(xyz[:, 0]) < 50, :5].max() < 3
+
+
+def test_false_returns_below_the_ground_do_not_lift_the_rest():
+    xyz = plane(120)
+    xyz[:12, 2] = -20
+    assert heights_of(xyz)[12:, 1:] == pytest.approx(0)
+
+
+def test_parts_in_any_order_give_the_whole_floor():
+    xyz = plane(150, slope=0.3)
+    first, second = Floor(2.0), Floor(2.0)
+    first.add(xyz[9000:])
+    second.add(xyz[:9000])
+    first.merge(second)
+    assert np.array_equal(first.heights(xyz), heights_of(xyz))
+    assert first.footprint()[1].sum() == len(xyz)

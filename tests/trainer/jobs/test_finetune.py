@@ -1,0 +1,96 @@
+import json
+
+import laspy
+import numpy as np
+import pytest
+
+from fractalgen.trainer.checkpoint import Weights
+
+TASK = "ground=2 building=6 other=1,3,4,5"
+
+
+def scores(command, *words):
+    return json.loads(command("evaluate", *words, "--json").stdout)
+
+
+@pytest.fixture
+def finetune(command, labelled_tiles, tmp_path):
+    def run(*words, classes=TASK, **checks):
+        data = ["--data", labelled_tiles, "--classes", classes]
+        return command(
+            "finetune", "las", *data, "--preset", "debug", "--out", tmp_path / "run", *words, **checks
+        ).stderr
+
+    return run
+
+
+def test_the_chain_from_fractals_to_a_classified_file(command, finetune, labelled_tiles, tmp_path):
+    (tmp_path / "small.toml").write_text("categories = 12")
+    command(
+        "build",
+        "--recipe",
+        "paper",
+        "--scenes",
+        2,
+        "--config",
+        tmp_path / "small.toml",
+        "--out",
+        tmp_path / "shards",
+    )
+    command("pretrain", "--shards", tmp_path / "shards", "--preset", "debug", "--out", tmp_path / "start")
+    assert "stem kept (new features: returns), encoder kept, decoder kept, head new" in finetune(
+        "--init", tmp_path / "start", "--steps", 30
+    )
+    by_model = scores(command, tmp_path / "run", "--data", labelled_tiles)
+    reference = laspy.read(labelled_tiles / "test" / "tile_4.laz")
+    assert by_model["classes"] == ["ground", "building", "other"]
+    assert by_model["points"] == np.isin(reference.classification, (1, 2, 3, 4, 5, 6)).sum()
+    assert by_model["accuracy"] > 60
+
+    command(
+        "predict",
+        labelled_tiles / "test",
+        "--weights",
+        tmp_path / "run",
+        "--keep",
+        "none",
+        "--out",
+        tmp_path / "out",
+    )
+    by_file = scores(command, tmp_path / "out", "--data", labelled_tiles, "--classes", TASK)
+    assert by_file["points"] == by_model["points"]
+    assert by_file["accuracy"] == pytest.approx(by_model["accuracy"], abs=4)
+
+
+def test_tuning_starts_at_the_shipped_models_score_and_never_ends_below_it(
+    command, finetune, labelled_tiles, tmp_path
+):
+    assert "head kept for ground, building, other" in finetune("--lr", 0.5)
+    untuned = scores(command, "shipped", "--data", labelled_tiles, "--classes", TASK, "--split", "val")
+    tuned = scores(command, tmp_path / "run", "--data", labelled_tiles, "--split", "val")
+    assert Weights.load(tmp_path / "run").provenance["step"] == 0
+    assert tuned["miou"] == pytest.approx(untuned["miou"], abs=0.05)
+
+
+def test_an_absent_class_is_named_and_hangs_nothing(finetune):
+    assert "no training point is rail" in finetune(
+        "--fraction", 0.2, "--steps", 2, classes="ground=2 rail=10"
+    )
+
+
+def test_another_model_starts_from_scratch_and_says_so(finetune):
+    assert "starting from scratch" in finetune("--model", "pointnet2", "--steps", 1)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["--features", "colour"], "has no red, green, blue"),
+        (["--init", "nowhere"], "no weights at nowhere"),
+        (["--init", "shipped", "--model", "kpconv"], "--init holds a kpconv-lite"),
+        (["--device", "tpu"], "no device 'tpu'"),
+    ],
+)
+def test_a_mistake_is_one_line_and_makes_no_run(finetune, tmp_path, words, cause):
+    assert cause in finetune(*words, fails=True).splitlines()[-1]
+    assert not (tmp_path / "run").exists()
