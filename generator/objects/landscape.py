@@ -34,17 +34,17 @@ ANY_LAND: dict[Relief, float] = {"flat": 2.8, "rolling": 3.2, "hilly": 3.3, "alp
 UPLAND: dict[Relief, float] = {"flat": 1.2, "rolling": 2.3, "hilly": 3.5, "alpine": 3}
 
 LANDSCAPES: dict[LandUse, Landscape] = {
-    "city": Landscape(0.19, CITY, LOWLAND, landforms=0.15, split_level=0.25),
-    "suburb": Landscape(0.21, SUBURB, ANY_LAND, landforms=0.35, split_level=0.15, woods=(-0.3, 0.9)),
+    "city": Landscape(0.17, CITY, LOWLAND, landforms=0.15, split_level=0.35),
+    "suburb": Landscape(0.21, SUBURB, ANY_LAND, landforms=0.5, split_level=0.25, woods=(-0.3, 0.9)),
     "village": Landscape(
         0.15, VILLAGE, ANY_LAND, landforms=0.7, fields=0.4, woods=(-0.2, 0.9), scrub=(-0.3, 0.7)
     ),
-    "industry": Landscape(0.08, INDUSTRY, LOWLAND, landforms=0.3, split_level=0.35),
-    "hall": Landscape(0.04, INDUSTRY, LOWLAND, landforms=0.1),
-    "farmland": Landscape(0.09, COUNTRY, ANY_LAND, landforms=0.7, fields=0.8, woods=(-0.2, 0.9)),
+    "industry": Landscape(0.07, INDUSTRY, LOWLAND, landforms=0.3, split_level=0.35),
+    "hall": Landscape(0.03, INDUSTRY, LOWLAND, landforms=0.1),
+    "farmland": Landscape(0.11, COUNTRY, ANY_LAND, landforms=0.7, fields=0.8, woods=(-0.2, 0.9)),
     "forest": Landscape(0.11, COUNTRY, UPLAND, landforms=1.0, woods=(0.6, 1.4)),
     "scrub": Landscape(0.07, COUNTRY, UPLAND, landforms=1.2, scrub=(0.4, 1.2)),
-    "barren": Landscape(0.06, COUNTRY, UPLAND, landforms=2.0, woods=(-0.5, 0.2), scrub=(-0.3, 0.25)),
+    "barren": Landscape(0.08, COUNTRY, UPLAND, landforms=2.0, woods=(-0.5, 0.2), scrub=(-0.3, 0.25)),
 }
 
 # The chance of each in a tile 150 m wide; it grows with the width.
@@ -52,8 +52,8 @@ LAKE_CHANCE = 0.07
 RIVER_CHANCE = 0.12
 RAILWAY_CHANCE = 0.08
 HIGHWAY_CHANCE = 0.08
-RAISED_ROAD_CHANCE = 0.15
-DIKE_CHANCE = 0.15
+RAISED_ROAD_CHANCE = 0.22
+DIKE_CHANCE = 0.2
 PYLON_CHANCE = 0.08
 
 CROSSING_CHANCE = 0.3

@@ -27,7 +27,7 @@ CLASSES = ClassMap(tuple(PointClass(name=k.name.lower(), codes=(int(k),), asprs=
 POINTS = 40_000
 """The default mean size. Smaller scenes are sparser, and larger ones wider."""
 DENSITY = (0.1, 100.0)
-DENSITIES = {(0.1, 0.2): 0.04, (0.2, 1.5): 0.3, (1.5, 8.0): 0.26, (8.0, 30.0): 0.34, (30.0, 100.0): 0.06}
+DENSITIES = {(0.1, 0.2): 0.07, (0.2, 1.5): 0.31, (1.5, 8.0): 0.24, (8.0, 30.0): 0.32, (30.0, 100.0): 0.06}
 """Ranges of pulses per square metre, and their shares of the scenes."""
 NARROWEST, WIDEST = 40.0, 400.0
 SMALL_TILE, SMALL_TILE_CHANCE, SMALL_TILE_DENSITY = (40.0, 60.0), 0.1, 4.0

@@ -84,6 +84,20 @@ def outcrops(land: Land, dice: Dice, uphill: float) -> None:
     land.height += np.clip(lumps, 0, dice.between(0.6, 3)) * where * (size * dice.between(0.08, 0.3))
 
 
+def domes(land: Land, dice: Dice, uphill: float) -> None:
+    """Smooth bare rock, from heaps of boulders to tors and stacks, steepest at the foot."""
+    radius, aspect = dice.log_between(2, 30), dice.between(0.3, 1.2)
+    inside = land.noise(dice, 3 * radius) + 0.25 * land.noise(dice, radius) - dice.between(-0.3, 1)
+    land.height += np.sqrt(np.clip(inside, 0, None)) * (radius * aspect)
+
+
+def escarpment(land: Land, dice: Dice, uphill: float) -> None:
+    """A long, gentle rise that ends in a drop, as behind a sea cliff or a quarry's rim."""
+    height, face = dice.log_between(2, 25), dice.log_between(0.6, 8)
+    beyond = _beyond_line(land, dice, dice.angle())
+    land.height += np.clip(np.minimum(beyond * face, height - beyond * dice.log_between(0.02, 0.3)), 0, None)
+
+
 Landform = Callable[[Land, Dice, float], None]
 """Changes the land, given the direction that it rises in."""
 
@@ -95,6 +109,8 @@ ON_LEVEL_LAND: dict[Landform, float] = {
     gully: 2,
     outcrops: 2,
     terraces: 1,
+    domes: 2,
+    escarpment: 2.5,
 }
 ON_SLOPES: dict[Landform, float] = {
     cliff: 4,
@@ -104,6 +120,8 @@ ON_SLOPES: dict[Landform, float] = {
     gully: 2,
     outcrops: 2,
     terraces: 5,
+    domes: 2,
+    escarpment: 2,
 }
 
 
