@@ -57,9 +57,7 @@ _run = click.option(
     "--out", required=True, type=_PATH, metavar="RUN", help="Folder for the weights and logs."
 )
 _shard_writing = _options(
-    click.option(
-        "--out", required=True, metavar="DIR", help="Folder for the shards; with Zarr, any fsspec URL."
-    ),
+    click.option("--out", required=True, metavar="DIR", help="Folder or fsspec URL for the shards."),
     click.option("--format", type=click.Choice(("zarr", "hdf5")), default="zarr"),
     click.option("--workers", type=_COUNT, help="Local processes.  [default: one a core]"),
     _scheduler,

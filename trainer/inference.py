@@ -1,4 +1,4 @@
-"""Classifying a survey of any size, a block at a time. Validation, ``evaluate`` and ``predict`` all use it."""
+"""Classifying a survey of any size, a block at a time, for validation, ``evaluate`` and ``predict``."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -84,7 +84,7 @@ class Classifier:
     def blocks(
         self, read: Callable[[Box], Scene], own: Floor, context: Floor | None = None, every: int = 1
     ) -> Iterator[tuple[Scene, NDArray[np.float32]]]:
-        """Each block's points, with any columns that ``read`` gave them, and their (n, classes) probabilities.
+        """Each block's points, with the columns that ``read`` gave, and their (n, classes) probabilities.
 
         The blocks lie on a grid from (0, 0), and the result does not depend on the order of the points.
 

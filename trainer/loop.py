@@ -36,7 +36,7 @@ class Training:
 
     Attributes:
         weights: Describes the model; its tensors are filled in when it is saved.
-        validate: Gives the mIoU of some weights, the same on every rank. Without it, the last weights are kept.
+        validate: Gives the mIoU of some weights, alike on all ranks. Without it, the last are kept.
         validate_start: Whether the start itself may be the best, as it has a trained head.
     """
 
@@ -52,7 +52,7 @@ class Training:
     def run(self) -> None:
         config, team = self.config, self.team
         self.objective.to(team.device).train()
-        optimisers = Optimisers(self.objective, config, config.steps)
+        optimisers = Optimisers(self.objective, config, self.objective.dtype)
         first, best = self._resume(optimisers)
         if first == config.steps:
             return self._say(f"{self.out} has finished its {first:,} steps")
@@ -75,8 +75,8 @@ class Training:
                 loss, accuracy, points, norm = torch.cat([team.total(sums), optimisers.clip()[None]]).tolist()
                 if not math.isfinite(loss + norm):
                     raise FractalgenError(
-                        f"the loss is not finite at step {done:,}; {self.out} keeps the last good checkpoint. "
-                        f"Start another run with a --lr below {config.lr}"
+                        f"the loss is not finite at step {done:,}; {self.out} keeps the last good "
+                        f"checkpoint, and a new run needs a --lr below {config.lr}"
                     )
                 optimisers.step(done - 1)
                 meter.add(loss, accuracy, points, time.perf_counter() - started)

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 
+import torch
 from torch import Tensor, nn
-from torch.optim import SGD, AdamW, Muon, Optimizer
+from torch.optim import SGD, AdamW, Optimizer
 
+from fractalgen.trainer.muon import Muon
 from fractalgen.trainer.settings import TrainConfig
 
 _OFFSET_RATE = 0.1
@@ -17,8 +19,8 @@ _SMALLEST_MATRIX = 16
 class Optimisers:
     """Muon takes only the backbone's matrices, and leaves the other parameters to AdamW."""
 
-    def __init__(self, model: nn.Module, config: TrainConfig, steps: int) -> None:
-        self._config, self._steps = config, steps
+    def __init__(self, model: nn.Module, config: TrainConfig, dtype: torch.dtype) -> None:
+        self._config, self._steps, self._dtype = config, config.steps, dtype
         self._parameters = {name: tensor for name, tensor in model.named_parameters() if tensor.requires_grad}
         groups: dict[tuple[bool, float, float], list[Tensor]] = {}
         for name, tensor in self._parameters.items():
@@ -69,7 +71,7 @@ class Optimisers:
 
     def _optimiser(self, muon: bool, tensors: list[Tensor], decay: float) -> Optimizer:
         if muon:
-            return Muon(tensors, weight_decay=decay, adjust_lr_fn="match_rms_adamw")
+            return Muon(tensors, decay, self._dtype)
         if self._config.optimiser == "sgd":
             return SGD(tensors, momentum=_SGD_MOMENTUM, weight_decay=decay, fused=True)
         return AdamW(tensors, betas=(0.9, 0.99), weight_decay=decay, fused=True)

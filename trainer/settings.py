@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from fractalgen.generator.io.config import load_config, override, require
+from fractalgen.generator.io.config import load_config, override, read_toml, require
 from fractalgen.generator.io.manifest import Manifest
 from fractalgen.generator.io.scene import Scale
 from fractalgen.trainer.data.augment import AugmentConfig
@@ -115,7 +115,7 @@ def settings(
     features: str | None = None,
     **options: Any,
 ) -> TrainConfig:
-    """Each overrides the one before: the data's scale, the start's model, the preset, ``config``, the options.
+    """Each overrides the last: the data's scale, the start's model, the preset, ``config``, the options.
 
     Args:
         data: A default feature that it has no columns for is left out.
@@ -133,9 +133,11 @@ def settings(
             name for name in features.lower().replace(",", " ").split() if name != "none"
         ]
 
+    table = config if isinstance(config, Mapping) else read_toml(config) if config else {}
+
     def with_choices(base: TrainConfig) -> TrainConfig:
-        chosen = override(base, config) if isinstance(config, Mapping) else load_config(base, config)
-        steps_chosen = "steps" in asked or (chosen.steps != base.steps and chosen.epochs == base.epochs)
+        chosen = override(base, table) if isinstance(config, Mapping) else load_config(base, config)
+        steps_chosen = "steps" in asked or ("steps" in table and "epochs" not in table)
         return override(chosen, asked | ({"epochs": None} if steps_chosen else {}))
 
     name = with_choices(TrainConfig(model=ModelSpec(name=start.name) if start else ModelSpec())).model.name

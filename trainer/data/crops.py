@@ -94,7 +94,7 @@ class Crops:
 
     def _chunk_weights(self, index: int) -> NDArray[np.float64]:
         info = self.shards.info(index)
-        labelled = info.chunk_bounds[:, 1, 0] <= self.east_limits.get(index, math.inf)
+        labelled = info.chunk_bounds[:, 0, 0] <= self.east_limits.get(index, math.inf)
         return (info.code_counts @ self._code_weights(info.codes)) * labelled
 
     def _code_weights(self, codes: NDArray[np.uint16]) -> NDArray[np.float64]:
@@ -138,17 +138,15 @@ def _draw(weights: NDArray[np.float64], rng: np.random.Generator) -> int:
 def share_of_labels(
     shards: Shards, scenes: Sequence[int], classes: ClassMap, fraction: float, seed: int
 ) -> tuple[list[int], dict[int, float]]:
-    """Whole scenes in a seeded order, and the west of one more, that hold this share of the labelled points."""
+    """Whole scenes in a seeded order, and the west of one more, that hold this share of the labels."""
 
-    def labelled(index: int) -> NDArray[np.int64]:
+    def labelled(index: int) -> int:
         info = shards.info(index)
-        return info.code_counts @ (classes.indices(info.codes) != IGNORED)
+        return int(info.code_counts.sum(0) @ (classes.indices(info.codes) != IGNORED))
 
     order = np.random.default_rng(seed).permutation(scenes).tolist()
-    sums = np.cumsum([0, *(labelled(index).sum() for index in order)])
+    sums = np.cumsum([0, *map(labelled, order)])
     whole = int(sums[1:].searchsorted(fraction * sums[-1]))
-    last, wanted = order[whole], fraction * sums[-1] - sums[whole]
-    easts = shards.info(last).chunk_bounds[:, 1, 0]
-    by_east = easts.argsort()
-    limit = easts[by_east[labelled(last)[by_east].cumsum().searchsorted(wanted)]]
-    return order[: whole + 1], {last: float(limit)}
+    last, share = order[whole], (fraction * sums[-1] - sums[whole]) / labelled(order[whole])
+    easts = [part.xyz[classes.indices(part.codes) != IGNORED, 0] for part in scene_parts(shards, last)]
+    return order[: whole + 1], {last: float(np.quantile(np.concatenate(easts), share))}

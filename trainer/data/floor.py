@@ -29,7 +29,7 @@ class Floor:
 
     def __init__(self, cell: float) -> None:
         self.cell = cell
-        self._tiles: dict[tuple[int, int], tuple[NDArray[np.float32], NDArray[np.int64]]] = {}
+        self._tiles: dict[tuple[int, int], tuple[NDArray[np.float32], NDArray[np.int32]]] = {}
 
     def add(self, xyz: NDArray[np.float64]) -> None:
         xyz = np.ascontiguousarray(xyz)
@@ -65,7 +65,7 @@ class Floor:
             levels[..., level] = ndimage.maximum_filter(eroded, window, mode="nearest")
         return _above(np.ascontiguousarray(xyz), 1 / self.cell, corner, levels)
 
-    def _join(self, key: tuple[int, int], low: NDArray[np.float32], count: NDArray[np.int64]) -> None:
+    def _join(self, key: tuple[int, int], low: NDArray[np.float32], count: NDArray[np.int32]) -> None:
         known = self._tiles.get(key)
         self._tiles[key] = (low, count) if known is None else (np.minimum(known[0], low), known[1] + count)
 
@@ -109,7 +109,7 @@ def _rasterise(xyz: NDArray, per_metre: float) -> tuple[NDArray, NDArray, NDArra
     for key, slot in known.items():
         keys[slot, 0], keys[slot, 1] = key
     lows = np.full((len(known), _TILE, _TILE), np.inf, np.float32)
-    counts = np.zeros((len(known), _TILE, _TILE), np.int64)
+    counts = np.zeros((len(known), _TILE, _TILE), np.int32)
     for point in range(len(xyz)):
         i, j = int(np.floor(xyz[point, 0] * per_metre)), int(np.floor(xyz[point, 1] * per_metre))
         at = (slots[point], i & (_TILE - 1), j & (_TILE - 1))

@@ -39,10 +39,13 @@ class Surface:
         corner: NDArray[np.float64],
         shape: tuple[int, int],
         cell: float,
+        *,
+        despike: bool = True,
     ) -> Self:
         """Fit to parts that are each (n, 3 or more) rows starting with x, y, z, and which of them are ground.
 
         A cell's mean height belongs to its points' mean position, and is moved to the centre along the slope.
+        ``despike`` leaves out small raised patches, which a score must count.
         """
         sums = np.zeros((*shape, 4), np.float32)
         occupied = np.zeros([(side >> _PATCH_BITS) + 1 for side in shape], np.bool_)
@@ -50,7 +53,8 @@ class Surface:
             _accumulate(points, ground, corner, cell, sums, occupied)
         with np.errstate(invalid="ignore"):
             east, north, means = (sums[..., field] / sums[..., 3] for field in range(3))
-        remove_spikes(means, cell)
+        if despike:
+            remove_spikes(means, cell)
         rise_north, rise_east = np.gradient(_filled(means))
         heights = _filled(means - rise_east * east - rise_north * north)
         _relax(heights, np.isnan(means))

@@ -42,8 +42,8 @@ def compare(classified: Path, reference: Path, classes: str | None, split: str |
         (predicted, places), (codes, reference_places) = _read(ours, False), _read(theirs, True)
         if len(predicted) != len(codes) or not np.allclose(places, reference_places, rtol=0, atol=_TOLERANCE):
             raise FractalgenError(
-                f"{ours} ({len(predicted):,} points) does not hold the points of {theirs} ({len(codes):,}) in "
-                "their order; classify without sorting or removing points"
+                f"{ours} ({len(predicted):,} points) does not hold the points of {theirs} ({len(codes):,}) "
+                "in their order; classify without sorting or removing points"
             )
         matrix = confusion(task.indices(codes), task.indices(predicted), len(task))
         scenes[str(ours.relative_to(classified)) if classified.is_dir() else ours.name] = Scores(
@@ -69,7 +69,8 @@ def _pairs(classified: Path, reference: Path, split: str | None) -> list[tuple[P
         found = named.get(path.stem.casefold(), [])
         if len(found) > 1 or not (found or split):
             raise FractalgenError(
-                f"{reference} holds {len(found)} files named {path.stem}; name a folder with one reference for {path}"
+                f"{reference} holds {len(found)} files named {path.stem}; "
+                f"name a folder with one reference for {path}"
             )
         pairs += [(path, match) for match in found]
     if not pairs:

@@ -63,9 +63,7 @@ def evaluate(
 def score(classifier: Classifier, shards: Shards, split: str) -> Scores:
     labeller, rules = Labeller(classifier, shards), shards.manifest.source.get("scoring", {})
     if labeller.unlisted:
-        say(
-            f"the classes do not list the model's {', '.join(labeller.unlisted)}; those points count as errors"
-        )
+        say(f"the classes do not list the model's {', '.join(labeller.unlisted)}; those count as errors")
     names, outliers = shards.manifest.classes.names, rules.get("outliers", ())
     blank = Scores(
         names=names,
@@ -84,7 +82,8 @@ def score(classifier: Classifier, shards: Shards, split: str) -> Scores:
                 )
     if not pooled.any():
         raise FractalgenError(
-            f"no point of the {split} split has a code of {str(shards.manifest.classes)!r}; give --classes the codes present"
+            f"no point of the {split} split has a code of {str(shards.manifest.classes)!r}; "
+            "give --classes the codes present"
         )
     return replace(blank, matrix=pooled, scenes=scenes)
 
@@ -117,7 +116,8 @@ def _score_scene(
     columns, rows = ((bounds[:, 1].max(0) - corner) // TERRAIN_CELL).astype(int) + 2
     reference = ((part.xyz, is_ground[classes.indices(part.codes)]) for part in scene_parts(shards, index))
     ours, theirs = (
-        Surface.fit(parts, corner, (rows, columns), TERRAIN_CELL) for parts in (predicted_ground(), reference)
+        Surface.fit(parts, corner, (rows, columns), TERRAIN_CELL, despike=False)
+        for parts in (predicted_ground(), reference)
     )
     centres = corner + (np.indices((columns, rows)).T.reshape(-1, 2) + 0.5) * TERRAIN_CELL
     errors = (ours.heights - theirs.heights).ravel()[theirs.covers(centres)]

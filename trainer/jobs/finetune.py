@@ -5,10 +5,13 @@ from typing import Any
 
 from fractalgen.generator.datasets.convert import cached
 from fractalgen.generator.io.console import say
+from fractalgen.generator.io.shards import Shards
 from fractalgen.trainer.checkpoint import Weights
-from fractalgen.trainer.jobs.train import train
-from fractalgen.trainer.settings import settings
-from fractalgen.trainer.team import joined
+from fractalgen.trainer.inference import Classifier
+from fractalgen.trainer.jobs.train import has_labels, train, validation_miou
+from fractalgen.trainer.scoring import Labeller
+from fractalgen.trainer.settings import TrainConfig, settings
+from fractalgen.trainer.team import Team, joined
 
 
 def finetune(
@@ -42,7 +45,18 @@ def finetune(
                 say(
                     "starting from the shipped weights; --init none starts from scratch"
                     if start
-                    else f"starting from scratch: the shipped weights are a {shipped.name} for {shipped.scale} data"
+                    else f"starting from scratch: the shipped weights are an {shipped.scale} {shipped.name}"
                 )
         config = settings("finetune", shards.manifest, team.device.type, start and start.spec, **options)
         train(shards, Path(out), "supervised", config, start, team)
+        if team.leads and init not in (None, "none", "shipped"):
+            _compare_with_shipped(shards, config, Team(team.device))
+
+
+def _compare_with_shipped(shards: Shards, config: TrainConfig, team: Team) -> None:
+    """A short pre-training run is often a worse start than the shipped weights, and the user should know."""
+    shipped = Weights.load("shipped")
+    comparable = config.model.scale == shipped.spec.scale and has_labels(shards, "val")
+    if comparable and not Labeller(Classifier(shipped, team.device), shards).unlisted:
+        miou = validation_miou(shards, config, team, shipped)
+        say(f"the shipped weights reach {miou:.2f} there before any tuning; --init shipped starts from them")

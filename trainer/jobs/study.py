@@ -115,7 +115,7 @@ class _Runner:
         return self._trained(self.shards, "supervised", config, init)
 
     def _settings(self, stage: Stage, shards: Shards, model: str) -> TrainConfig:
-        """They ignore the start, so that every start gets the same crops and the same rates to choose from."""
+        """They ignore the start, so that every start gets the same crops and budget."""
         choices = {"preset": self.plan.grid.preset, "config": getattr(self.plan, stage), "model": model}
         return settings(stage, shards.manifest, self.team.device.type, None, **choices)
 

@@ -7,7 +7,6 @@ from dataclasses import asdict, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -79,7 +78,7 @@ def train(
     )
     micro_batch = config.micro_batch or crops_that_fit(spec, team.device)
     stream = Stream(crops=crops, batch=config.batch, micro_batch=micro_batch, rank=team.rank, ranks=team.size)
-    validate = partial(_validate, shards, config, team) if supervised and _has_labels(shards, "val") else None
+    validates = supervised and has_labels(shards, "val")
     with claimed(out, identity) if team.leads else nullcontext():
         team.total(torch.zeros(1))  # the others wait until the folder is known to be this run's
         if team.leads:
@@ -91,7 +90,7 @@ def train(
             team=team,
             out=out,
             weights=weights,
-            validate=validate,
+            validate=partial(validation_miou, shards, config, team) if validates else None,
             validate_start=start.keeps_head,
         ).run()
 
@@ -139,12 +138,12 @@ def _steps(crops: Crops, config: TrainConfig) -> int:
     return math.ceil(config.epochs * points / (config.batch * config.model.points))
 
 
-def _has_labels(shards: Shards, split: str) -> bool:
+def has_labels(shards: Shards, split: str) -> bool:
     codes = list(shards.code_counts(split)) if split in shards.manifest.splits else []
     return bool((shards.manifest.classes.indices(np.array(codes, int)) != IGNORED).any())
 
 
-def _validate(shards: Shards, config: TrainConfig, team: Team, weights: Weights) -> float:
+def validation_miou(shards: Shards, config: TrainConfig, team: Team, weights: Weights) -> float:
     """The ranks share out the scenes, with none repeated."""
     classes = shards.manifest.classes
     labeller = Labeller(Classifier(weights, team.device, config.precision), shards)
@@ -165,10 +164,11 @@ def _say_plan(start: Start, stream: Stream, config: TrainConfig, team: Team, dty
         f"{spec.name} ({parameters / 1e6:.1f}M parameters) on {spec.cell:g} m cells, "
         f"with {', '.join(spec.features) or 'no features'}: " + (", ".join(start.notes) or "from scratch")
     )
-    where: Any = team.device if team.size == 1 else f"{team.size} x {team.device.type}"
+    where = str(team.device) if team.size == 1 else f"{team.size} x {team.device.type}"
     say(
         f"{config.steps:,} steps of {config.batch} crops of up to {spec.points:,} points from "
-        f"{len(crops.scenes):,} scenes, at a rate of {config.lr:g}, on {where} in {str(dtype).removeprefix('torch.')}"
+        f"{len(crops.scenes):,} scenes, at a rate of {config.lr:g}, on {where} "
+        f"in {str(dtype).removeprefix('torch.')}"
     )
     if crops.classes and (
         absent := [n for n, count in zip(crops.classes.names, crops.class_counts, strict=True) if not count]

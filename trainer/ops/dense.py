@@ -10,7 +10,7 @@ from torch.nn import functional
 from fractalgen.trainer.ops.kernels import CHANNEL_MULTIPLE, kernels
 
 _SMALLEST_TILE = 32
-_TILE_VALUES = {"cpu": 2**22, "cuda": 2**28}
+_TILE_VALUES = {"cpu": 2**20, "cuda": 2**28}
 """The most numbers in one tile of a product's left side: what a CPU's cache, or a GPU's memory, can spare."""
 
 

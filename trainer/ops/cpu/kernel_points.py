@@ -16,6 +16,7 @@ from fractalgen.trainer.ops.cpu.arrays import CHUNK, serial, threaded, view
 from fractalgen.trainer.ops.cpu.lanes import WIDTH
 from fractalgen.trainer.ops.layout import MISSING, Lists
 
+_LANE_BITS = WIDTH.bit_length() - 1
 _FAR = 1e18
 """Where the lanes without a kernel point lie."""
 _USUAL = 3
@@ -120,11 +121,20 @@ def _aggregate(values: NDArray, starts: NDArray, targets: NDArray, weights: NDAr
         for at in range(0, row_width, WIDTH):
             lanes.store(sums, aligned + at, lanes.filled(0.0))
         for i in range(chunk * chunk_rows, min((chunk + 1) * chunk_rows, len(out))):
-            for channel in range(0, width, WIDTH):
-                for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1] - 1)):
-                    value = lanes.load(values, (targets[entry] // WIDTH) * width + channel)
-                    at = aligned + (targets[entry] % WIDTH) * width + channel
-                    lanes.store(sums, at, lanes.load(sums, at) + value * weights[entry])
+            for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1] - 1)):
+                source, target = (
+                    (targets[entry] >> _LANE_BITS) * width,
+                    (targets[entry] & (WIDTH - 1)) * width,
+                )
+                weight, channel = lanes.filled(weights[entry]), 0
+                while True:
+                    at = aligned + target + channel
+                    lanes.store(
+                        sums, at, lanes.load(sums, at) + lanes.load(values, source + channel) * weight
+                    )
+                    channel += WIDTH
+                    if channel == width:
+                        break
             for at in range(0, row_width, WIDTH):
                 lanes.store(out, i * row_width + at, lanes.load(sums, aligned + at))
                 lanes.store(sums, aligned + at, lanes.filled(0.0))
