@@ -10,7 +10,15 @@ from fractalgen.trainer import ops
 from fractalgen.trainer.models.backbone import Backbone, Encoding
 from fractalgen.trainer.models.cells import placed, placed_widths
 from fractalgen.trainer.models.features import Inputs
-from fractalgen.trainer.models.layers import ByFeature, Dense, DenseMax, DenseWithCloud, EdgeMax, Linear
+from fractalgen.trainer.models.layers import (
+    ByFeature,
+    Dense,
+    DenseMax,
+    DenseWithCloud,
+    Dropout,
+    EdgeMax,
+    Linear,
+)
 from fractalgen.trainer.models.spec import ModelSpec
 
 NEIGHBOURS = 20
@@ -18,7 +26,6 @@ LOCAL, GLOBAL = 64, 1024
 DEPTHS = (2, 2, 1)
 """The layers of each edge convolution."""
 SLOPE = 0.2
-DROPOUT = 0.5
 
 
 def _pairs(values: Tensor, graph: ops.Graph, difference: Tensor, centre: Tensor) -> ops.Edges:
@@ -66,7 +73,7 @@ class DGCNN(Backbone):
                 "pool": DenseMax(joined, GLOBAL, SLOPE),
             }
         )
-        hidden = nn.Sequential(Dense(512, self.width, SLOPE), nn.Dropout(DROPOUT))
+        hidden = nn.Sequential(Dense(512, self.width, SLOPE), Dropout())
         self.decoder = nn.ModuleDict({"join": DenseWithCloud(joined + GLOBAL, 512, SLOPE), "hidden": hidden})
 
     def encode(self, inputs: Inputs) -> Encoding:

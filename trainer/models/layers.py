@@ -27,6 +27,20 @@ class Norm(nn.BatchNorm1d):
         return ops.norm(input, self, self.slope, residual)
 
 
+class Dropout(nn.Dropout):
+    """Of half the values. One random number decides eight of them, as torch's own draw is slow on a CPU."""
+
+    def __init__(self) -> None:
+        super().__init__(0.5)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not self.training:
+            return input
+        words = torch.empty(-(-input.numel() // 8), dtype=torch.int64, device=input.device).random_()
+        zero_or_two = words.view(torch.uint8)[: input.numel()].bitwise_and_(2)
+        return input * zero_or_two.view(input.shape)
+
+
 class Dense(nn.Module):
     """``Linear``, then ``Norm``."""
 

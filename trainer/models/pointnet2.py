@@ -13,7 +13,7 @@ from fractalgen.trainer import ops
 from fractalgen.trainer.models.backbone import Backbone, Encoding
 from fractalgen.trainer.models.cells import varying, varying_widths
 from fractalgen.trainer.models.features import Inputs
-from fractalgen.trainer.models.layers import ByFeature, Dense, EdgeMax, Linear
+from fractalgen.trainer.models.layers import ByFeature, Dense, Dropout, EdgeMax, Linear, Norm
 from fractalgen.trainer.models.spec import ModelSpec
 
 
@@ -31,10 +31,9 @@ LEVELS = (
     Level(64, 0.4, (128, 128, 256)),
     Level(16, 0.8, (256, 256, 512)),
 )
-PROPAGATION = ((512 + 256, 256, 256), (256 + 128, 256, 256), (256 + 64, 256, 128), (128, 128, 128, 128))
-"""The widths of each step back to a finer level, from its input on. The last has no skip."""
+PROPAGATION = ((128, 128, 128, 128), (256, 256, 128), (256, 256, 256), (512, 256, 256))
+"""The widths of the step back to each level, finest first, from the coarser level's on."""
 NEIGHBOURS = 32
-DROPOUT = 0.5
 
 
 class _Abstraction(nn.Module):
@@ -55,6 +54,26 @@ class _Abstraction(nn.Module):
         ), centres
 
 
+class _Propagation(nn.Module):
+    """Layers over the interpolated coarser feature and, except on the cells, the level's own.
+
+    The coarser part of the first layer runs before the interpolation, on fewer rows.
+    """
+
+    def __init__(self, level: int, coarse: int, *widths: int) -> None:
+        super().__init__()
+        self.level, self.coarse, self.norm = level, Linear(coarse, widths[0]), Norm(widths[0], 0.0)
+        self.skip = Linear(LEVELS[level - 1].widths[-1], widths[0], bias=False) if level else None
+        self.rest = nn.Sequential(*(Dense(a, b, 0.0, bias=True) for a, b in pairwise(widths)))
+
+    def forward(self, coarse: Tensor, encoding: Encoding) -> Tensor:
+        wanted, known = encoding.points[self.level : self.level + 2]
+        values = ops.interpolate(self.coarse(coarse), known, wanted, 2)
+        if self.skip is not None:
+            values = values + self.skip(encoding.features[self.level])
+        return self.rest(self.norm(values))
+
+
 class PointNet2(Backbone):
     width, encoder_width = 128, LEVELS[-1].widths[-1]
     encoder: nn.ModuleList
@@ -67,11 +86,8 @@ class PointNet2(Backbone):
         self.encoder = nn.ModuleList(
             _Abstraction(*pair, spec.crop) for pair in zip(inputs, LEVELS, strict=True)
         )
-        steps = nn.ModuleList(
-            nn.Sequential(*(Dense(a, b, 0.0, bias=True) for a, b in pairwise(widths)))
-            for widths in PROPAGATION
-        )
-        hidden = nn.Sequential(Dense(self.width, self.width, 0.0, bias=True), nn.Dropout(DROPOUT))
+        steps = nn.ModuleList(_Propagation(level, *PROPAGATION[level]) for level in range(len(LEVELS)))
+        hidden = nn.Sequential(Dense(self.width, self.width, 0.0, bias=True), Dropout())
         self.decoder = nn.ModuleDict({"levels": steps, "hidden": hidden})
 
     def encode(self, inputs: Inputs) -> Encoding:
@@ -83,8 +99,7 @@ class PointNet2(Backbone):
         return encoding
 
     def decode(self, inputs: Inputs, encoding: Encoding) -> Tensor:
-        values, steps = encoding.features[-1], cast(nn.ModuleList, self.decoder["levels"])
-        for level, step in zip(reversed(range(len(LEVELS))), steps, strict=True):
-            values = ops.interpolate(values, encoding.points[level + 1], encoding.points[level], 2)
-            values = step(torch.cat([encoding.features[level], values], 1) if level else values)
+        values = encoding.features[-1]
+        for step in reversed(cast(nn.ModuleList, self.decoder["levels"])):
+            values = step(values, encoding)
         return ops.gather(self.decoder["hidden"](values), inputs.parents).squeeze(1)

@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fractalgen.trainer.ops.cpu import lane_maths, lanes
-from fractalgen.trainer.ops.cpu.arrays import serial, threaded, view
+from fractalgen.trainer.ops.cpu.arrays import threaded, view
 from fractalgen.trainer.ops.cpu.edges import CHUNK, terms, value
+from fractalgen.trainer.ops.cpu.lane_maths import inlined
 from fractalgen.trainer.ops.cpu.lanes import WIDTH
 from fractalgen.trainer.ops.edges import Edges
 
@@ -30,7 +31,7 @@ def attend_backward(grad: Tensor, logits: Tensor, edges: Edges) -> tuple[Tensor,
     return logits_grad, edges_grad
 
 
-@serial
+@inlined
 def _softmax(logits: NDArray, at: int, k: int, weights: NDArray) -> None:
     """Of sixteen columns over k rows, from flat place ``at``."""
     most, total = lanes.load(logits, at), lanes.filled(0.0)

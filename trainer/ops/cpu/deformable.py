@@ -13,7 +13,8 @@ from torch import Tensor
 
 from fractalgen.trainer.ops.convolution import Stencil
 from fractalgen.trainer.ops.cpu import lane_maths, lanes
-from fractalgen.trainer.ops.cpu.arrays import serial, threaded, view
+from fractalgen.trainer.ops.cpu.arrays import threaded, view
+from fractalgen.trainer.ops.cpu.lane_maths import inlined
 from fractalgen.trainer.ops.cpu.lanes import WIDTH
 from fractalgen.trainer.ops.layout import MISSING
 
@@ -48,7 +49,7 @@ def _geometry(kernels: Tensor, stencil: Stencil) -> tuple:
     return view(stencil.centres), view(stencil.xyz), planes, np.float32(stencil.sigma)
 
 
-@serial
+@inlined
 def _reached(geometry: tuple, i: int, j: int, influences: NDArray) -> int:
     """A bit for each kernel point of centre i that reaches point j, whose h is put in ``influences``."""
     centres, xyz, planes, sigma = geometry
@@ -60,7 +61,7 @@ def _reached(geometry: tuple, i: int, j: int, influences: NDArray) -> int:
     return lanes.below(squares, sigma * sigma)
 
 
-@serial
+@inlined
 def _add_row(sums: NDArray, at: int, values: NDArray, start: int, width: int, weight: float) -> None:
     for channel in range(0, width, WIDTH):
         total = lanes.load(sums, at + channel) + lanes.load(values, start + channel) * weight

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fractalgen.trainer.ops.cpu import lane_maths, lanes
-from fractalgen.trainer.ops.cpu.arrays import serial, threaded, view
+from fractalgen.trainer.ops.cpu.arrays import threaded, view
+from fractalgen.trainer.ops.cpu.lane_maths import inlined
 from fractalgen.trainer.ops.cpu.lanes import WIDTH
 from fractalgen.trainer.ops.edges import Edges
 
@@ -86,7 +87,7 @@ def _partial_sums(edges: Edges, count: int) -> NDArray[np.float32]:
     return np.zeros((-(-len(edges.graph.index) // CHUNK), count, edges.source.shape[1]), np.float32)
 
 
-@serial
+@inlined
 def value(arrays: tuple, i: int, slot: int, channel: int) -> object:
     """Sixteen channels of e."""
     index, source, target, code, projection, listed = arrays
@@ -173,7 +174,7 @@ def _backward(
                     _project(grad, edge, projection, code_grad)
 
 
-@serial
+@inlined
 def _project(grad: NDArray, edge: int, projection: NDArray, out: NDArray) -> None:
     width = grad.shape[1]
     x = y = z = lanes.filled(0.0)
