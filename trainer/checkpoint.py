@@ -116,12 +116,12 @@ def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
                 )
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         if header["kind"] != kind:
-            raise FractalgenError(f"{path} holds {header['kind']}, not {kind}; name the run's folder")
+            raise FractalgenError(f"{path} is a {header['kind']} file, not a {kind} file; name its run")
         if header["checksum"] != _checksum(tensors):
             raise FractalgenError(f"{path} fails its checksum; copy it again")
     except (safetensors.SafetensorError, *MALFORMED) as error:
         raise FractalgenError(
-            f"{path} is cut short or is not fractalgen {kind}; name another file"
+            f"{path} is cut short or is not a fractalgen {kind} file; name another"
         ) from error
     return tensors, header
 

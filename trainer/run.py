@@ -33,7 +33,7 @@ class Checkpoint:
     def load(cls, run: Path) -> "Checkpoint | None":
         if not (run / CHECKPOINT).exists():
             return None
-        tensors, header = read_tensors(run / CHECKPOINT, "a checkpoint")
+        tensors, header = read_tensors(run / CHECKPOINT, "checkpoint")
         parts: dict[str, dict[str, Tensor]] = {"model": {}, "optimiser": {}}
         for key, tensor in tensors.items():
             part, _, name = key.partition("/")
@@ -45,7 +45,7 @@ class Checkpoint:
         tensors = {
             f"{part}/{name}": tensor for part, named in parts.items() for name, tensor in named.items()
         }
-        write_tensors(run / CHECKPOINT, "a checkpoint", tensors, {"step": self.step, "best": self.best})
+        write_tensors(run / CHECKPOINT, "checkpoint", tensors, {"step": self.step, "best": self.best})
 
 
 @contextmanager

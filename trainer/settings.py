@@ -99,7 +99,7 @@ _SCHEDULES: Mapping[str, Mapping[Stage, Table]] = {
     "debug": {"pretrain": _DEBUG, "finetune": _DEBUG},
 }
 _PRETRAINING: Mapping[str, Table] = {"cpu": {"steps": 4000}, "cuda": {"steps": 30_000, "batch": 16}}
-_TUNING_LR = 0.001
+_TUNING_LR = 0.0015
 """For a start that already knows the task's classes."""
 
 
@@ -149,4 +149,4 @@ def settings(
         feature for feature in base.model.features if set(columns_required([feature])) <= set(data.columns)
     ]
     base = override(base, {"model": {"features": usable}})
-    return with_choices(override(base, _SCHEDULES[preset][stage] if preset in _SCHEDULES else {}))
+    return with_choices(override(base, _SCHEDULES.get(preset or "", {}).get(stage, {})))

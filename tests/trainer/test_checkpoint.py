@@ -26,7 +26,7 @@ def test_weights_come_back_as_they_were_saved(shipped, tmp_path):
     [
         (lambda data: data[:-100], "cut short"),
         (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "checksum"),
-        (lambda data: b"\xff" * 8 + data[8:], "not fractalgen weights"),
+        (lambda data: b"\xff" * 8 + data[8:], "not a fractalgen weights file"),
         (lambda data: b"", "cut short"),
     ],
 )

@@ -47,7 +47,7 @@ class Floor:
         cells, counts = [np.empty((0, 2), np.int64)], [np.empty(0, np.int64)]
         for key, (_, count) in sorted(self._tiles.items()):
             cells.append(np.argwhere(count) + np.multiply(key, _TILE))
-            counts.append(count[count > 0])
+            counts.append(count[count > 0].astype(np.int64))
         return np.concatenate(cells), np.concatenate(counts)
 
     def heights(self, xyz: NDArray[np.float64]) -> NDArray[np.float32]:

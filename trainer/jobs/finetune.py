@@ -47,7 +47,9 @@ def finetune(
                     if start
                     else f"starting from scratch: the shipped weights are an {shipped.scale} {shipped.name}"
                 )
-        config = settings("finetune", shards.manifest, team.device.type, start and start.spec, **options)
+        config = settings(
+            "finetune", shards.manifest, team.device.type, start.spec if start else None, **options
+        )
         train(shards, Path(out), "supervised", config, start, team)
         if team.leads and init not in (None, "none", "shipped"):
             _compare_with_shipped(shards, config, Team(team.device))

@@ -34,5 +34,7 @@ def pretrain(
     )
     data, start = Shards(shards), None if init == "none" else Weights.load(init)
     with joined(device) as team:
-        config = settings("pretrain", data.manifest, team.device.type, start and start.spec, **options)
+        config = settings(
+            "pretrain", data.manifest, team.device.type, start.spec if start else None, **options
+        )
         train(data, Path(out), objective, config, start, team)

@@ -74,7 +74,7 @@ class _TiledLinear(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor]:
         (values, weight), grad = ctx.saved_tensors, grad.contiguous()
         weight_grad = torch.zeros(weight.shape)
-        for rows, repeated in row_tiles(*values.shape, values.device):
+        for rows, repeated in row_tiles(len(values), values.shape[1], values.device):
             tile = grad[rows]
             if repeated:
                 tile = tile.clone()

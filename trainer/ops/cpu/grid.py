@@ -32,7 +32,7 @@ def grid(points: Points, cell: float) -> tuple[Points, Tensor, Lists]:
 
 @threaded
 def _sort_clouds(
-    xyz: NDArray, offsets: NDArray, per_metre: float, order: NDArray, parents: NDArray, counts: NDArray
+    xyz: NDArray, offsets: NDArray, per_metre: np.float32, order: NDArray, parents: NDArray, counts: NDArray
 ) -> None:
     for cloud in prange(len(counts)):
         lo, hi = offsets[cloud], offsets[cloud + 1]
@@ -41,7 +41,7 @@ def _sort_clouds(
 
 
 @serial
-def _sort(xyz: NDArray, per_metre: float, order: NDArray, parents: NDArray) -> int:
+def _sort(xyz: NDArray, per_metre: np.float32, order: NDArray, parents: NDArray) -> int:
     """Order one cloud by cell, number its cells from 0, and count them."""
     n = len(xyz)
     keys, spare_keys = np.zeros(n, np.int64), np.empty(n, np.int64)

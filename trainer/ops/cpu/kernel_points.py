@@ -67,7 +67,7 @@ def _count(
     starts: NDArray,
     rows: NDArray,
     kernel: NDArray,
-    sigma: float,
+    sigma: np.float32,
     counts: NDArray,
 ) -> None:
     for i in prange(len(centres)):
@@ -86,7 +86,7 @@ def _list(
     starts: NDArray,
     rows: NDArray,
     kernel: NDArray,
-    sigma: float,
+    sigma: np.float32,
     entry_starts: NDArray,
     targets: NDArray,
     weights: NDArray,

@@ -67,7 +67,7 @@ def _moments(values: NDArray, sums: NDArray) -> None:
 
 @threaded
 def _activate(
-    values: NDArray, scale: NDArray, shift: NDArray, residual: NDArray, slope: float, out: NDArray
+    values: NDArray, scale: NDArray, shift: NDArray, residual: NDArray, slope: np.float32, out: NDArray
 ) -> None:
     n, width = values.shape
     for i in prange(n):
@@ -81,7 +81,7 @@ def _activate(
 
 @threaded
 def _activate_backward(
-    grad: NDArray, out: NDArray, values: NDArray, mean: NDArray, slope: float, inner: NDArray, sums: NDArray
+    grad: NDArray, out: NDArray, values: NDArray, mean: NDArray, slope: np.float32, inner: NDArray, sums: NDArray
 ) -> None:
     n, width = values.shape
     for chunk in prange(len(sums)):

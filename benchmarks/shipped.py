@@ -1,0 +1,103 @@
+"""The figures of the shipped model's card, from ``predict``'s own classes with every class written.
+
+python benchmarks/shipped.py DATA [--weights RUN]     where DATA holds airborne/ and isprs/
+"""
+
+import tempfile
+from pathlib import Path
+
+import click
+import laspy
+import numpy as np
+
+from fractalgen.generator.recipes import make_scene
+from fractalgen.generator.recipes.survey import CLASSES
+from fractalgen.trainer.jobs.evaluate import evaluate
+from fractalgen.trainer.jobs.predict import classify, predict
+
+TASK = "ground=2 building=6 other=1,3,4,5,64"
+FILTER = "ground=2 object=1,3,4,5,6,64"
+OWN_CODES = {"water": 9, "bridge": 17, "vehicle": 20, "fence": 21, "pole": 22, "wire": 23, "noise": 24}
+LABELLED = ("water", "bridge")
+"""The untrusted classes that some real tiles have, under the same codes."""
+
+
+def ground_errors(weights: str, data: Path, split: str | None) -> dict[str, float]:
+    """Percent of each tile's points that are ground in only one of the reference and the prediction."""
+    scenes = evaluate(weights, "las", data=data, classes=FILTER, split=split).scenes
+    return {name: 100 - scores.accuracy for name, scores in scenes.items()}
+
+
+def other_classes(weights: str, folders: list[Path]) -> None:
+    codes = " ".join(f"{name}={code}" for name, code in OWN_CODES.items())
+    truth, written = [], []
+    for path in (path for folder in folders for path in sorted(folder.glob("*.laz"))):
+        with tempfile.TemporaryDirectory() as out:
+            predict([path], out, weights=weights, keep="none", codes=codes)
+            written.append(np.array(laspy.read(Path(out, path.name)).classification))
+        truth.append(np.array(laspy.read(path).classification))
+    reference, predicted = np.concatenate(truth), np.concatenate(written)
+    other = np.isin(reference, (2, 3, 4, 5, 6))
+    print("class     false alarms per 10,000 points of ground, vegetation or building   precision  recall")
+    for name, code in OWN_CODES.items():
+        said, right = predicted == code, (predicted == code) & (reference == code)
+        shares = f"{right.sum() / said.sum():9.1%} {right.sum() / (reference == code).sum():7.1%}"
+        print(f"{name:9} {1e4 * said[other].mean():8.1f}", shares if name in LABELLED else "")
+    plants = [
+        np.isin(codes, (3, 4, 5))
+        for pair in zip(truth, written, strict=True)
+        if 5 in pair[0]
+        for codes in pair
+    ]
+    real, said = np.concatenate(plants[::2]), np.concatenate(plants[1::2])
+    print(
+        f"vegetation, where tiles have it: precision {real[said].mean():.1%}, recall {said[real].mean():.1%}"
+    )
+
+
+def hard_cases(weights: str) -> None:
+    """Simulated, from a seed that no training used."""
+    ground = CLASSES.names.index("ground")
+    for density in (1, 20):
+        slope = make_scene(
+            "survey", 0, 99, {"land_use": "forest", "slope": 45, "density": density, "width": 120}
+        )
+        returns = {name: slope.columns[name] for name in ("return_number", "number_of_returns")}
+        said, real = classify(slope.xyz, weights=weights, **returns) == 2, slope.codes == ground
+        print(
+            f"wooded 45 degree slope at {density}/m2: {said[real].mean():.1%} of the ground found, "
+            f"{(said != real).mean():.1%} error"
+        )
+        xyz = np.random.default_rng(0).uniform(-120, 120, (240 * 240 * density, 3)) * (1, 1, 0.0004)
+        from_middle = np.abs(xyz[:, :2]).max(1)
+        xyz[from_middle < 75, 2] += 8
+        said = classify(xyz, weights=weights) == 2
+        print(
+            f"150 m flat roof at {density}/m2: {said[from_middle < 50].mean():.1%} of its middle is ground, "
+            f"and {said[from_middle > 75].mean():.1%} of the ground"
+        )
+
+
+@click.command(help=__doc__)
+@click.argument("data", type=click.Path(exists=True, path_type=Path))
+@click.option("--weights", default="shipped")
+@click.option("--test", is_flag=True, help="Report the test split too.")
+def main(data: Path, weights: str, test: bool) -> None:
+    errors = ground_errors(weights, data / "isprs", None)
+    print(
+        f"isprs ground error {np.mean(list(errors.values())):.2f}%:",
+        {k: round(v, 2) for k, v in errors.items()},
+    )
+    for split in ("val", "test") if test else ("val",):
+        scores = evaluate(weights, "las", data=data / "airborne", classes=TASK, split=split)
+        print(f"{split}: {scores.miou:.2f} mIoU, by class {scores.iou.round(1)}")
+        print(
+            "  ground error:",
+            {k: round(v, 2) for k, v in ground_errors(weights, data / "airborne", split).items()},
+        )
+    other_classes(weights, [data / "airborne" / "train", data / "airborne" / "val"])
+    hard_cases(weights)
+
+
+if __name__ == "__main__":
+    main()
