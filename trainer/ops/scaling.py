@@ -56,7 +56,8 @@ def scaling(
         with torch.no_grad():
             layer.running_mean.lerp_(mean if added is None else mean + added, layer.momentum or 0.0)
             layer.running_var.lerp_(variance * (rows / (rows - 1)), layer.momentum or 0.0)
-    inverse_deviation, bias = (variance + layer.eps).rsqrt(), layer.bias
+    inverse_deviation = (variance + layer.eps).rsqrt()
+    bias: Tensor = layer.bias
     if added is not None:  # the batch's own mean cancels it
         bias = bias + added * (0 if learning else layer.weight * inverse_deviation)
     parts = [layer.weight, bias, mean, inverse_deviation]

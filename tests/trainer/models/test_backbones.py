@@ -160,6 +160,12 @@ def test_results_ignore_the_order_of_points_and_the_other_clouds(settled):
     assert_alike(run(settled, [other, shuffled])[0][40:], run(settled, [crop])[0][order])
 
 
+def test_inference_mode_changes_nothing(settled):
+    with torch.inference_mode():
+        out, _ = run(settled, crops(200, 3))
+    assert torch.equal(out, run(settled, crops(200, 3))[0])
+
+
 @torch.no_grad()
 def test_weights_carry_over_to_another_scale(settled):
     indoor = backbone(replace(settled.spec, cell=settled.spec.cell / 16, crop=settled.spec.crop / 16)).eval()

@@ -66,8 +66,10 @@ def edge_backward(
     code, sums = np.empty_like(arrays[3]), _partial_sums(edges, len(arrays[3]))
     listed_factors = np.empty((0, 0), np.float32) if factors is None else view(factors)
     _backward(arrays, view(grad), listed_factors, np.float32(slope), view(target), code, sums)
-    coded = (None, None) if edges.code is None else (torch.from_numpy(code), torch.from_numpy(sums.sum(0)))
-    return None if edges.target is None else target, *coded
+    target_grad = None if edges.target is None else target
+    if edges.code is None:
+        return target_grad, None, None
+    return target_grad, torch.from_numpy(code), torch.from_numpy(sums.sum(0))
 
 
 def terms(edges: Edges) -> tuple:
@@ -103,7 +105,7 @@ def value(arrays: tuple, i: int, slot: int, channel: int) -> object:
 
 
 @threaded
-def _values(arrays: tuple, affine: NDArray, slope: float, out: NDArray) -> None:
+def _values(arrays: tuple, affine: NDArray, slope: np.float32, out: NDArray) -> None:
     (q, k), width = arrays[0].shape, out.shape[1]
     for i in prange(q):
         for channel in range(0, width, WIDTH):
@@ -114,7 +116,9 @@ def _values(arrays: tuple, affine: NDArray, slope: float, out: NDArray) -> None:
 
 
 @threaded
-def _sums(arrays: tuple, grad: NDArray, affine: NDArray, slope: float, mean: NDArray, sums: NDArray) -> None:
+def _sums(
+    arrays: tuple, grad: NDArray, affine: NDArray, slope: np.float32, mean: NDArray, sums: NDArray
+) -> None:
     """Without a gradient, ``e - mean`` takes the place of ``inner``."""
     (q, k), width = arrays[0].shape, len(mean)
     for chunk in prange(len(sums)):
@@ -138,7 +142,7 @@ def _backward(
     arrays: tuple,
     grad: NDArray,
     factors: NDArray,
-    slope: float,
+    slope: np.float32,
     target_grad: NDArray,
     code_grad: NDArray,
     sums: NDArray,

@@ -6,6 +6,7 @@ to it than their farthest point is to the earlier samples.
 """
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -110,6 +111,6 @@ def _sample(boxes: NDArray, squares: NDArray, rows: NDArray, entries: NDArray, o
 
 
 @serial
-def _outside(minus_low: object, high: object, x: float) -> object:
+def _outside(minus_low: Any, high: Any, x: float) -> Any:
     """How far x lies outside each interval."""
     return lanes.maximum(lanes.maximum(lanes.filled(-x) - minus_low, lanes.filled(x) - high), 0.0)

@@ -72,7 +72,7 @@ def _score(queries: NDArray, panels: NDArray, out: NDArray) -> None:
 
 
 @inlined
-def _bar(scores: NDArray, k: int, maxima: NDArray) -> float:
+def _bar(scores: NDArray, k: int, maxima: NDArray) -> np.float32:
     """The k-th best of the maxima of interleaved groups: a bar that little more than k columns reach."""
     groups = len(maxima)
     for group in range(0, groups, _PANEL):
@@ -92,7 +92,7 @@ def _bar(scores: NDArray, k: int, maxima: NDArray) -> float:
 
 
 @inlined
-def _select(scores: NDArray, bar: float, best: NDArray, first_row: int, found: NDArray) -> None:
+def _select(scores: NDArray, bar: np.float32, best: NDArray, first_row: int, found: NDArray) -> None:
     """An insertion sort of the columns that reach the bar, as do any that are not numbers."""
     held, k = 0, len(found)
     for at in range(0, len(scores), WIDTH):

@@ -5,10 +5,12 @@ from typing import Any
 
 import numba
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from numba import extending, types
 
 from fractalgen.trainer.ops.cpu.lanes import WIDTH
+
+intrinsic: Any = extending.intrinsic
+"""Untyped, since callers do not pass its functions' first argument."""
 
 _WORDS = ir.VectorType(ir.IntType(32), WIDTH)
 _LOWEST_EXPONENT = -60.0
