@@ -7,7 +7,7 @@ FRACTALGEN := $(BIN)/fractalgen
 INSTALLED := $(VENV)/.installed
 
 # Without a GPU, torch's CPU build saves 5 GB. Set TORCH_INDEX empty to use only pip's own indexes.
-GPU := $(shell nvidia-smi -L 2>/dev/null)
+GPU := $(shell nvidia-smi -L 2>/dev/null | grep ^GPU)
 CPU_TORCH ?= torch==2.13.0
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 
@@ -15,6 +15,8 @@ SHARDS ?= shards
 RUN ?= runs/pretrain
 DATASET ?= demo
 DATA ?= data/$(DATASET)
+OUT ?= runs/$(DATASET)
+INIT ?= $(if $(wildcard $(RUN)/weights.safetensors),$(RUN))
 TRAINING = $(if $(PRESET),--preset $(PRESET)) $(if $(STEPS),--steps $(STEPS)) $(if $(MODEL),--model $(MODEL))
 
 install: $(INSTALLED)
@@ -39,9 +41,9 @@ pretrain: $(INSTALLED)
 	$(FRACTALGEN) pretrain --shards "$(SHARDS)" --out "$(RUN)" $(TRAINING)
 
 finetune: $(INSTALLED)
-	$(FRACTALGEN) finetune $(DATASET) --data "$(DATA)" --out "$(dir $(RUN))$(DATASET)" $(TRAINING) \
-		$(if $(CLASSES),--classes "$(CLASSES)") $(if $(wildcard $(RUN)/weights.safetensors),--init "$(RUN)")
-	$(FRACTALGEN) evaluate "$(dir $(RUN))$(DATASET)" --data "$(DATA)"
+	$(FRACTALGEN) finetune $(DATASET) --data "$(DATA)" --out "$(OUT)" $(TRAINING) \
+		$(if $(CLASSES),--classes "$(CLASSES)") $(if $(INIT),--init "$(INIT)")
+	$(FRACTALGEN) evaluate "$(OUT)" --data "$(DATA)"
 
 # The shipped model, from nothing.
 weights: $(INSTALLED)

@@ -1,6 +1,7 @@
 """The ``fractalgen`` command: parse, call, print. Everything heavy is imported where it is used."""
 
 import json
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -84,8 +85,13 @@ _training = _options(
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(package_name="fractalgen")
-def main() -> None:
+@click.pass_context
+def main(ctx: click.Context) -> None:
     """Labelled airborne LiDAR from formulas, and models that classify real surveys."""
+    if ctx.invoked_subcommand != "inspect" and {"-h", "--help"}.isdisjoint(sys.argv):
+        from fractalgen.generator.io.console import announce_compilation
+
+        announce_compilation()
 
 
 @main.command()

@@ -9,11 +9,13 @@ import torch
 
 from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.trainer.models.spec import ModelSpec
+from fractalgen.trainer.ops.kernels import backend
 
 Precision = Literal["auto", "bf16", "fp32"]
 
-_TRAINING_BYTES_A_POINT = {"kpconv-lite": 6_000, "kpconv": 16_000}
-_MOST_BYTES_A_POINT = 40_000
+_TRAINING_BYTES_A_POINT = {"kpconv-lite": 8_000, "point-transformer": 12_000, "pointnet2": 12_000}
+_MOST_BYTES_A_POINT = 32_000
+"""About twice what a pass keeps in bfloat16, so that float32 fits too."""
 _CPU_PASS_POINTS = 160_000
 """A larger pass is no faster on a CPU."""
 _GLIBC_TRIM_THRESHOLD, _GLIBC_MMAP_THRESHOLD = -1, -3
@@ -30,7 +32,10 @@ def choose_device(name: str | None) -> torch.device:
         raise FractalgenError(f"there is no device {name!r} here; choose from {', '.join(known)}")
     if name == "cpu":
         _keep_freed_memory()
-    elif name != "cuda":
+        return torch.device(name)
+    backend("cuda")  # a missing Triton is met before any work
+    torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False  # gradients sum over many rows
+    if name != "cuda":
         torch.cuda.set_device(name)
     return torch.device(name)
 

@@ -15,7 +15,7 @@ from fractalgen.generator.io.scene import Box, Scene
 from fractalgen.trainer.checkpoint import Weights, load_strictly
 from fractalgen.trainer.data.batch import Batch, Crop
 from fractalgen.trainer.data.floor import REACH, Floor
-from fractalgen.trainer.device import Precision, choose_device, choose_dtype
+from fractalgen.trainer.device import Precision, choose_device, choose_dtype, crops_that_fit
 from fractalgen.trainer.models import backbone
 from fractalgen.trainer.models.features import columns_read, columns_required, inputs
 from fractalgen.trainer.models.layers import Linear
@@ -30,8 +30,9 @@ _MARGIN_SHARE = 1 / 16
 _LEAST_MARGIN_CELLS = 8
 _GRID_CELLS = 32
 """Blocks are moved by whole multiples of this, the coarsest cell of any model, so all share its grids."""
-_BATCH_POINTS = {"cpu": 50_000, "cuda": 2_000_000}
-"""Blocks go through the network together until they hold this many points."""
+_CPU_BATCH_POINTS = 50_000
+"""Blocks go through the network together until they hold this many points, or on a GPU what fits."""
+_CROP_RELATIVE = {"xyz", "intensity"}
 
 
 class _Block(NamedTuple):
@@ -60,7 +61,9 @@ class Classifier:
             load_strictly(module, weights.under(f"{name}."), f"the {name} of {self.spec.name}")
             module.to(device).eval()
         self._cell = FLOOR_CELLS * self.spec.cell
-        if self._backbone.local:
+        fitting = crops_that_fit(self.spec, device) * self.spec.points
+        self._batch_points = fitting if device.type == "cuda" else _CPU_BATCH_POINTS
+        if self._backbone.local and _CROP_RELATIVE.isdisjoint(self.spec.features):
             self._side = _WIDEST_CELLS // FLOOR_CELLS
             self._capacity = _BLOCK_POINTS.get(self.spec.name, _OTHER_BLOCK_POINTS)
         else:  # it sees its whole input, so a block with its margin must look like a training crop
@@ -82,7 +85,11 @@ class Classifier:
         return Floor(self._cell)
 
     def blocks(
-        self, read: Callable[[Box], Scene], own: Floor, context: Floor | None = None, every: int = 1
+        self,
+        read: Callable[[Box], Scene],
+        own: Floor,
+        context: Floor | None = None,
+        sample: slice = slice(None),
     ) -> Iterator[tuple[Scene, NDArray[np.float32]]]:
         """Each block's points, with the columns that ``read`` gave, and their (n, classes) probabilities.
 
@@ -92,11 +99,11 @@ class Classifier:
             read: Gives the points in a box.
             own: The floor of the points to classify, whose cells the blocks cover.
             context: That floor merged with its neighbours'.
-            every: Classify only one block in so many.
+            sample: Which of the blocks to classify.
         """
-        boxes = list(self._boxes(*own.footprint()))[::every]
+        boxes = list(self._boxes(*own.footprint()))[sample]
         blocks = (self._block(read, box, context or own) for box in boxes)
-        for group in _groups((block for block in blocks if block), _BATCH_POINTS[self.device.type]):
+        for group in _groups((block for block in blocks if block), self._batch_points):
             yield from self._classify(group)
 
     def _margin(self, side: float) -> float:

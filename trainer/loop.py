@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
@@ -54,6 +54,8 @@ class Training:
         self.objective.to(team.device).train()
         optimisers = Optimisers(self.objective, config, self.objective.dtype)
         first, best = self._resume(optimisers)
+        if team.total(torch.tensor([first, first**2])).tolist() != [first * team.size, first**2 * team.size]:
+            raise FractalgenError(f"the processes see different checkpoints in {self.out}; share that folder")
         if first == config.steps:
             return self._say(f"{self.out} has finished its {first:,} steps")
         model = DistributedDataParallel(self.objective) if team.size > 1 else self.objective
@@ -72,13 +74,14 @@ class Training:
             for done in range(first + 1, config.steps + 1):
                 started = time.perf_counter()
                 sums = self._gradient(model, batches, done - 1)
-                loss, accuracy, points, norm = torch.cat([team.total(sums), optimisers.clip()[None]]).tolist()
+                sums = torch.cat([team.total(sums), optimisers.clip()[None]])
+                optimisers.step(done - 1)  # before the host waits; a bad step is never saved
+                loss, accuracy, points, norm = sums.tolist()
                 if not math.isfinite(loss + norm):
                     raise FractalgenError(
                         f"the loss is not finite at step {done:,}; {self.out} keeps the last good "
                         f"checkpoint, and a new run needs a --lr below {config.lr}"
                     )
-                optimisers.step(done - 1)
                 meter.add(loss, accuracy, points, time.perf_counter() - started)
 
                 if done % _LOG_STEPS == 0 or done == config.steps:
@@ -116,7 +119,7 @@ class Training:
             torch.manual_seed(rng.integers(2**63))  # for dropout
             share = len(batch.sizes) / self.config.batch
             postponed = isinstance(model, DistributedDataParallel) and part + 1 < self.stream.passes
-            with model.no_sync() if postponed else nullcontext():  # type: ignore[operator]
+            with _named_shortage(self.stream), model.no_sync() if postponed else nullcontext():  # type: ignore[operator]
                 loss, accuracy = model(batch, rng)
                 (loss * (share * self.team.size)).backward()
             sums[:2] += torch.stack([loss.detach(), accuracy]) * share
@@ -169,6 +172,17 @@ class Training:
     def _say(self, notice: str) -> None:
         if self.team.leads:
             say(notice)
+
+
+@contextmanager
+def _named_shortage(stream: Stream) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise FractalgenError(
+            f"the GPU has too little memory for {stream.micro_batch} crops at once; "
+            "set a lower micro_batch in a --config file, and the run continues"
+        ) from error
 
 
 class _Meter:

@@ -87,7 +87,7 @@ class Scores:
     def __str__(self) -> str:
         width = max(map(len, [*self.names, *self.scenes, "class"]))
         lines = []
-        if len(self.scenes) > 1:
+        if len(self.scenes) > 1 or any(scene.terrain_rmse is not None for scene in self.scenes.values()):
             lines += [f"{name:<{width}}  {scene._headline()}" for name, scene in self.scenes.items()] + [""]
         lines.append(f"{'class':<{width}}  {'IoU':>9} {'precision':>9} {'recall':>9} {'points':>13}")
         for name, *shares, points in zip(
@@ -102,7 +102,10 @@ class Scores:
         return "\n".join([*lines, self._headline()])
 
     def _headline(self) -> str:
-        terrain = "" if self.terrain_rmse is None else f"  terrain RMSE {self.terrain_rmse:.3f} m"
+        ious = " / ".join(f"{iou:.2f}" for iou in self.iou)
+        terrain = (
+            "" if self.terrain_rmse is None else f"  IoUs {ious}  terrain RMSE {self.terrain_rmse:.3f} m"
+        )
         return f"mIoU {self.miou:.2f}  accuracy {self.accuracy:.2f}{terrain}"
 
     def _share(self, totals: NDArray[np.int64]) -> NDArray[np.float64]:

@@ -10,13 +10,9 @@ from numpy.typing import NDArray
 from fractalgen.generator.io.classes import IGNORED
 from fractalgen.generator.io.scene import Box, Scene
 from fractalgen.generator.io.shards import Shards
-from fractalgen.trainer.data.crops import scene_parts
+from fractalgen.trainer.data.scenes import has_asprs_codes, hidden_codes, scene_floor, without
 from fractalgen.trainer.inference import Classifier
 from fractalgen.trainer.matching import match
-
-
-def has_asprs_codes(shards: Shards) -> bool:
-    return shards.manifest.source.get("dataset") in ("las", "demo")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,27 +23,23 @@ class Labeller:
     shards: Shards
 
     def blocks(
-        self, index: int, every: int = 1, without: Collection[int] = ()
+        self, index: int, sample: slice = slice(None), deleted: Collection[int] = ()
     ) -> Iterator[tuple[Scene, NDArray[np.int64]]]:
         """A scene's blocks with each point's class index, or ``IGNORED`` for one that the task does not list.
 
         Args:
-            every: As for ``Classifier.blocks``.
-            without: The raw codes of points to delete first.
+            sample: Which of the blocks.
+            deleted: The raw codes of points to delete first.
         """
         columns = [name for name in self.classifier.columns if name in self.shards.manifest.columns]
-
-        def kept(scene: Scene) -> Scene:
-            return scene.take(~np.isin(scene.codes, list(without))) if without else scene
+        hidden = [*deleted, *hidden_codes(self.shards)]
 
         def read(box: Box) -> Scene:
-            return kept(self.shards.read(index, box, columns))
+            return without(self.shards.read(index, box, columns), hidden)
 
-        floor = self.classifier.floor()
-        for part in scene_parts(self.shards, index):
-            floor.add(kept(part).xyz)
+        floor = scene_floor(self.shards, index, self.classifier.floor().cell, hidden)
         merging, outcomes = self._merging()
-        for scene, probabilities in self.classifier.blocks(read, floor, every=every):
+        for scene, probabilities in self.classifier.blocks(read, floor, sample=sample):
             yield scene, outcomes[(probabilities @ merging).argmax(1)]
 
     @property

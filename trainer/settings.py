@@ -1,6 +1,6 @@
 """The settings of a training run, and the presets that fill them in."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -8,9 +8,10 @@ from typing import Any, Literal
 from fractalgen.generator.io.config import load_config, override, read_toml, require
 from fractalgen.generator.io.manifest import Manifest
 from fractalgen.generator.io.scene import Scale
+from fractalgen.trainer.checkpoint import Weights
 from fractalgen.trainer.data.augment import AugmentConfig
 from fractalgen.trainer.device import Precision
-from fractalgen.trainer.models.features import columns_required
+from fractalgen.trainer.models.features import columns_read, columns_required
 from fractalgen.trainer.models.spec import ModelSpec
 
 Stage = Literal["pretrain", "finetune"]
@@ -107,7 +108,7 @@ def settings(
     stage: Stage,
     data: Manifest,
     device: str,
-    start: ModelSpec | None,
+    start: Weights | None,
     *,
     preset: str | None = None,
     config: str | Path | Table | None = None,
@@ -135,18 +136,26 @@ def settings(
 
     table = config if isinstance(config, Mapping) else read_toml(config) if config else {}
 
-    def with_choices(base: TrainConfig) -> TrainConfig:
-        chosen = override(base, table) if isinstance(config, Mapping) else load_config(base, config)
-        steps_chosen = "steps" in asked or ("steps" in table and "epochs" not in table)
-        return override(chosen, asked | ({"epochs": None} if steps_chosen else {}))
-
-    name = with_choices(TrainConfig(model=ModelSpec(name=start.name) if start else ModelSpec())).model.name
-    spec = {"name": name, "scale": scale, **_CROPS[name][scale]}
+    named = table["model"].get("name") if isinstance(table.get("model"), Mapping) else None
+    name = override(ModelSpec(), {"name": model or named or (start.spec if start else ModelSpec()).name}).name
+    spec: dict[str, Any] = {"name": name, "scale": scale, **_CROPS[name][scale]}
+    spec["features"] = _usable(spec.get("features", ModelSpec().features), columns_read, data)
+    if start and (start.spec.name, start.spec.scale) != (name, scale):
+        start = None
+    if start:
+        spec = asdict(start.spec) | {"features": _usable(start.spec.features, columns_required, data)}
     base = override(TrainConfig(), {"model": spec, **(_PRETRAINING[device] if stage == "pretrain" else {})})
-    if start and (start.name, start.scale) == (name, scale):
-        base = override(base, {"model": asdict(start), **({"lr": _TUNING_LR} if stage == "finetune" else {})})
-    usable = [
-        feature for feature in base.model.features if set(columns_required([feature])) <= set(data.columns)
-    ]
-    base = override(base, {"model": {"features": usable}})
-    return with_choices(override(base, _SCHEDULES.get(preset or "", {}).get(stage, {})))
+    schedule = _SCHEDULES.get(preset or "", {}).get(stage, {})
+    keeps_head = asked.get("keep_head", table.get("keep_head", schedule.get("keep_head", True)))
+    if start and start.classes and keeps_head and stage == "finetune":
+        base = override(base, {"lr": _TUNING_LR})
+    base = override(base, schedule)
+    chosen = override(base, table) if isinstance(config, Mapping) else load_config(base, config)
+    steps_chosen = "steps" in asked or ("steps" in table and "epochs" not in table)
+    return override(chosen, asked | ({"epochs": None} if steps_chosen else {}))
+
+
+def _usable(
+    features: Iterable[str], columns: Callable[[list[str]], tuple[str, ...]], data: Manifest
+) -> list[str]:
+    return [feature for feature in features if set(columns([feature])) <= set(data.columns)]

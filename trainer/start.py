@@ -65,7 +65,8 @@ class Start:
         else:
             self.objective = (PointContrast if name == "pointcontrast" else SceneContexts)(*shared)
         if "decoder" not in self.objective.parts:
-            self.objective.backbone.decoder.requires_grad_(False)
+            for module in self.objective.backbone.decoding():
+                module.requires_grad_(False)
         self.keeps_head = bool(inherited)
         kept = ", ".join(classes.names[index] for index in sorted({index for _, index in inherited}))
         self.notes = (

@@ -28,5 +28,5 @@ DATASET = Dataset(
     scale="indoor",
     size=17,
     test_size=2,
-    scoring=Scoring(left_out=("other",), per_scene=True),
+    scoring=Scoring(left_out=("other",)),
 )

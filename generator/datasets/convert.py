@@ -97,6 +97,8 @@ def _report(conversion: Conversion, shards: Shards, asked: ClassMap | None) -> C
     scenes = ", ".join(f"{len(members):,} {split}" for split, members in manifest.splits.items())
     guess = f"; {manifest.scale} data, to judge by extent and density" if own_folder else ""
     say(f"{data}: {shards.totals.points:,} points; scenes: {scenes}{guess}")
+    if own_folder:
+        say(f"columns that every file has values in: {', '.join(manifest.columns) or 'none'}")
     if manifest.scale != "objects":
         say(describe_labels(classes, counts, asprs=own_folder and manifest.scale == "airborne"))
     if own_folder and asked is None:

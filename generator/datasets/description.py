@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fractalgen.generator.io import files
-from fractalgen.generator.io.classes import ClassMap, PointClass
+from fractalgen.generator.io.classes import OWN_CODES, ClassMap, PointClass
 from fractalgen.generator.io.scene import Scale, Scene
 
 SPLITS = ("train", "val", "test")
-OWN_CODES = 64
-"""The first code that ASPRS leaves to users."""
+
 
 _SPLIT_NAMED = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -36,13 +35,11 @@ class Scoring:
     Attributes:
         left_out: The classes that are trained on and stay out of the mean.
         outliers: Raw codes; scores are given with those points, and with them deleted before inference.
-        per_scene: Whether each test scene is scored by itself.
         terrain_rmse: Whether the terrain model of the predicted ground is compared with the reference's.
     """
 
     left_out: tuple[str, ...] = ()
     outliers: tuple[int, ...] = ()
-    per_scene: bool = False
     terrain_rmse: bool = False
 
 

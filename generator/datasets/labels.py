@@ -2,13 +2,22 @@
 
 from collections.abc import Iterable, Mapping
 
-from fractalgen.generator.io.classes import HIGH_NOISE, LOW_NOISE, ClassMap, PointClass
-from fractalgen.generator.io.fields import UNLABELLED
-from fractalgen.generator.io.scene import Scale
+import numpy as np
+from numpy.typing import NDArray
+
+from fractalgen.generator.io.classes import (
+    HIGH_NOISE,
+    LOW_NOISE,
+    OVERLAP_FLAG,
+    UNLABELLED,
+    WITHHELD,
+    ClassMap,
+    PointClass,
+)
+from fractalgen.generator.io.scene import Scale, Scene
 
 OVERLAP = 12
-OVERLAP_FLAG, WITHHELD = UNLABELLED + 1, UNLABELLED + 2
-"""The codes that points with these LAS flags are stored under, whatever their class."""
+
 
 _FLAGGED = {UNLABELLED: "unlabelled", OVERLAP_FLAG: "flagged as overlap", WITHHELD: "withheld"}
 NOT_LABELS = {
@@ -36,6 +45,15 @@ _ASPRS_NAMES = {
     16: "insulator",
     17: "bridge",
 }
+
+
+def reference_codes(part: Scene) -> NDArray[np.uint16]:
+    """Points that are flagged as withheld or overlap get codes of their own, so that they are no labels."""
+    codes = part.codes.copy()
+    if "withheld" in part.columns:
+        codes[part.columns["overlap"] & (codes != OVERLAP)] = OVERLAP_FLAG
+        codes[part.columns["withheld"]] = WITHHELD
+    return codes
 
 
 def classes_present(codes: Iterable[int], scale: Scale) -> ClassMap:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fractalgen.generator.datasets.description import Dataset, Tile, read_tile, split_of
-from fractalgen.generator.datasets.labels import OVERLAP, OVERLAP_FLAG, WITHHELD
+from fractalgen.generator.datasets.labels import reference_codes
 from fractalgen.generator.io import files
 from fractalgen.generator.io.console import say
 from fractalgen.generator.io.scene import Scene
@@ -32,13 +32,7 @@ def tiles(data: Path) -> list[Tile]:
 
 
 def read(tile: Tile, units: str | None) -> Iterator[Scene]:
-    """Points that are flagged as withheld or overlap get codes of their own, so that they are no labels."""
-    for part in read_tile(tile, units):
-        codes = part.codes.copy()
-        if "withheld" in part.columns:
-            codes[part.columns["overlap"] & (codes != OVERLAP)] = OVERLAP_FLAG
-            codes[part.columns["withheld"]] = WITHHELD
-        yield replace(part, codes=codes)
+    return (replace(part, codes=reference_codes(part)) for part in read_tile(tile, units))
 
 
 DATASET = Dataset(

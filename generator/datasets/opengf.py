@@ -25,5 +25,5 @@ DATASET = Dataset(
     scale="airborne",
     size=163,
     test_size=3,
-    scoring=Scoring(outliers=(OUTLIER,), per_scene=True, terrain_rmse=True),
+    scoring=Scoring(outliers=(OUTLIER,), terrain_rmse=True),
 )

@@ -17,6 +17,13 @@ IGNORED = -1
 UNCLASSIFIED, GROUND = 1, 2
 LOW_VEGETATION, MEDIUM_VEGETATION, HIGH_VEGETATION = 3, 4, 5
 LOW_NOISE, HIGH_NOISE = 7, 18
+VEGETATION = (LOW_VEGETATION, MEDIUM_VEGETATION, HIGH_VEGETATION)
+NOISE = (LOW_NOISE, HIGH_NOISE)
+OWN_CODES = 64
+"""The first code that ASPRS leaves to users."""
+
+UNLABELLED, OVERLAP_FLAG, WITHHELD = 65_533, 65_534, 65_535
+"""The codes of reference points with a negative class or none, and with each of two LAS flags."""
 
 _CODES = 2**16
 _ENTRY = re.compile(r"([^\s=]+)=(\d+(?:,\d+)*)", re.ASCII)
@@ -86,6 +93,18 @@ class ClassMap:
     @property
     def names(self) -> list[str]:
         return [entry.name for entry in self]
+
+    def written(self, entry: PointClass) -> tuple[int, ...]:
+        """A class's ASPRS codes, from low to high: several if it alone stands for all vegetation or noise."""
+
+        def own(entry: PointClass) -> tuple[int, ...]:
+            return entry.codes if entry.codes[:1] == (entry.asprs,) else (entry.asprs,)
+
+        for family, whole in ((VEGETATION, HIGH_VEGETATION), (NOISE, LOW_NOISE)):
+            if entry.asprs in family and whole in own(entry):
+                sharing = [other for other in self if set(family) & set(own(other))]
+                return family if sharing == [entry] else (entry.asprs,)
+        return (entry.asprs,)
 
     def indices(self, codes: NDArray[np.integer]) -> NDArray[np.int32]:
         """Each raw code's place in this map, or ``IGNORED``."""

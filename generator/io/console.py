@@ -21,6 +21,24 @@ def say(notice: str) -> None:
     _console.print(notice)
 
 
+def announce_compilation() -> None:
+    """Say, once, when numba has to compile, as a first run would otherwise seem to hang."""
+    from numba.core import event
+
+    class Announcer(event.Listener):
+        announced = False
+
+        def on_start(self, _: object) -> None:
+            if not self.announced:
+                self.announced = True
+                say("compiling for this processor; later runs skip this")
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    event.register("numba:compile", Announcer())
+
+
 @contextmanager
 def progress(title: str, total: int, done: int = 0) -> Iterator[Advance]:
     """A bar with the time left on a terminal, and a line now and then in a log."""

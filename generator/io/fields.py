@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from fractalgen.generator.io.classes import UNLABELLED
 from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.io.scene import COLUMNS, Scene
 from fractalgen.generator.io.units import Units, degrees_error, look_like_degrees
@@ -14,8 +15,7 @@ from fractalgen.generator.io.units import Units, degrees_error, look_like_degree
 PART_POINTS = 250_000
 AXES = ("x", "y", "z")
 CLASS = "classification"
-UNLABELLED = 65_533
-"""The code of a reference point whose class is negative or not a number."""
+
 
 _COLOURS = ("red", "green", "blue")
 _SPELLINGS = {  # each in order of preference, as ``key`` writes them

@@ -33,7 +33,7 @@ def read_parts(path: str | Path, *, units: str | None = None, labelled: bool = F
     """All the points in file order, in metres, in parts of bounded size.
 
     ``labelled`` says that the file's classes are a reference: the fourth of four unnamed text columns is
-    then the class, and a negative class is ``fields.UNLABELLED``, not 0.
+    then the class, and a negative class is ``UNLABELLED``, not 0.
     """
     module = format_of(path)
     if module is las:

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+from fractalgen.generator.datasets.description import numbered
 from fractalgen.generator.io.classes import IGNORED, ClassMap
 from fractalgen.generator.recipes.survey import CLASSES
 from fractalgen.trainer.matching import match
@@ -41,3 +42,8 @@ def test_a_class_that_is_only_predicted_counts_as_zero():
 def test_classes_match_by_name_or_by_the_code_written(task, asprs, expected):
     found = match(CLASSES, ("ground", "vegetation", "building"), ClassMap.parse(task), asprs=asprs)
     assert {name: found[CLASSES.names.index(name)] for name in expected} == expected
+
+
+def test_private_codes_of_two_data_sets_do_not_match():
+    rooms, heritage = numbered(["ceiling", "floor"]), numbered(["floor", "vault"])
+    assert match(rooms, rooms.names, heritage, asprs=False) == [[], [0]]

@@ -1,9 +1,17 @@
+from types import SimpleNamespace
+
 import pytest
 
+from fractalgen.generator.io.classes import ClassMap
 from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.io.shards import Shards
+from fractalgen.trainer.checkpoint import Weights
 from fractalgen.trainer.models.spec import ModelSpec
 from fractalgen.trainer.settings import settings
+
+
+def weights(classes=None, **spec):
+    return Weights(spec=ModelSpec(**spec), tensors={}, classes=classes)
 
 
 @pytest.fixture
@@ -30,8 +38,8 @@ def test_steps_in_a_file_replace_a_presets_epochs(choose):
 
 
 def test_a_start_brings_its_model_and_only_at_its_own_scale_its_cells(choose):
-    assert choose("finetune", ModelSpec(name="kpconv", cell=0.7)).model.cell == 0.7
-    other = choose("finetune", ModelSpec(name="kpconv", scale="objects", cell=0.08, crop=30)).model
+    assert choose("finetune", weights(name="kpconv", cell=0.7)).model.cell == 0.7
+    other = choose("finetune", weights(name="kpconv", scale="objects", cell=0.08, crop=30)).model
     assert (other.name, other.cell) == ("kpconv", 0.25)
 
 
@@ -51,3 +59,23 @@ def test_default_features_that_the_data_lacks_are_left_out(choose):
 def test_a_bad_setting_is_named(choose, options, cause):
     with pytest.raises(FractalgenError, match=cause):
         choose("pretrain", **options)
+
+
+def test_only_a_kept_head_lowers_the_rate(choose):
+    trained = weights(ClassMap.parse("ground=2"))
+    assert choose("finetune", trained).lr < choose("finetune").lr
+    assert (
+        choose("finetune", trained, keep_head=False).lr
+        == choose("finetune", weights()).lr
+        == choose("finetune").lr
+    )
+
+
+def test_a_file_is_checked_against_its_own_scale(choose):
+    assert choose("finetune", preset="indoor", config={"model": {"cell": 0.02}}).model.cell == 0.02
+
+
+def test_returns_that_training_never_sees_get_no_weights():
+    bare = SimpleNamespace(scale="airborne", columns=())
+    assert settings("finetune", bare, "cpu", None).model.features == ("heights",)
+    assert settings("finetune", bare, "cpu", weights()).model.features == ("heights", "returns")

@@ -39,7 +39,7 @@ def augment(batch: Batch, config: AugmentConfig, cell: float, rng: np.random.Gen
     shown = rng.random((2, crops)) >= [[config.drop_returns], [config.drop_colour]]
     draws = np.vstack([np.cos(angle), np.sin(angle), mirror, plan, height, shift, shown]).astype(np.float32)
     owners = batch.points.owners()
-    by_point = (row.index_select(0, owners) for row in torch.from_numpy(draws).to(device))
+    by_point = (row.index_select(0, owners) for row in torch.from_numpy(draws).to(device, non_blocking=True))
     cos, sin, flip, wide, tall, dx, dy, dz, returns, colour = by_point
 
     def turned(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:

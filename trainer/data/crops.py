@@ -1,7 +1,7 @@
 """Choosing and reading training crops. Each is a pure function of the seed and its number."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,16 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fractalgen.generator.io.classes import IGNORED, ClassMap
-from fractalgen.generator.io.scene import Box, Scene
+from fractalgen.generator.io.scene import Box
 from fractalgen.generator.io.shard import SceneInfo
 from fractalgen.generator.io.shards import Shards
 from fractalgen.trainer.data.batch import Crop
 from fractalgen.trainer.data.floor import Floor
+from fractalgen.trainer.data.scenes import hidden_codes, scene_floor, scene_parts, without
 from fractalgen.trainer.models.features import columns_read
 from fractalgen.trainer.models.spec import FLOOR_CELLS, ModelSpec
 
-_CACHED_FLOORS = 256
-_POINTS_AT_ONCE = 4_000_000
+_FLOOR_BYTES = 2**29
+"""The floors of real tiles are kept up to this size, so that a crop reads only its own points."""
 _SURPLUS = 1.25
 """Points read for each one wanted, since a crop's size is only estimated from the chunks' bounds."""
 
@@ -53,6 +54,7 @@ class Crops:
         scene = self.shards.read(
             index, Box(*centre[:2], *centre[:2]).grown(self._half_width(info, centre)), columns
         )
+        scene = without(scene, self._hidden)
         if len(scene) > self.spec.points:
             distance = np.maximum(abs(scene.xyz[:, 0] - centre[0]), abs(scene.xyz[:, 1] - centre[1]))
             scene = scene.take(np.sort(distance.argpartition(self.spec.points)[: self.spec.points]))
@@ -79,7 +81,7 @@ class Crops:
 
     def _scene(self, number: int, rng: np.random.Generator) -> int:
         """Real tiles are drawn by weight. Generated scenes are alike, so each epoch visits each one once."""
-        if "recipe" not in self.shards.manifest.source:
+        if not self._generated:
             return self.scenes[_draw(self._scene_weights, rng)]
         count = len(self.scenes)
         epoch, place = divmod(number, count)
@@ -99,7 +101,7 @@ class Crops:
 
     def _code_weights(self, codes: NDArray[np.uint16]) -> NDArray[np.float64]:
         if self.classes is None:
-            return np.ones(len(codes))
+            return np.where(np.isin(codes, self._hidden), 0.0, 1.0)
         weights = np.maximum(self.class_counts, 1.0) ** -self.balance
         return np.append(weights, 0.0)[self.classes.indices(codes)]
 
@@ -113,21 +115,22 @@ class Crops:
         return float(widths.ravel()[enough.argmax() if enough.any() else -1])
 
     def _floor(self, index: int) -> Floor:
-        if index not in self._floors:
-            if len(self._floors) == _CACHED_FLOORS:
+        floor = self._floors.get(index) or scene_floor(
+            self.shards, index, FLOOR_CELLS * self.spec.cell, self._hidden
+        )
+        if index not in self._floors and not self._generated:
+            self._floors[index] = floor
+            while sum(kept.bytes for kept in self._floors.values()) > _FLOOR_BYTES:
                 del self._floors[next(iter(self._floors))]
-            self._floors[index] = Floor(FLOOR_CELLS * self.spec.cell)
-            for part in scene_parts(self.shards, index):
-                self._floors[index].add(part.xyz)
-        return self._floors[index]
+        return floor
 
+    @property
+    def _generated(self) -> bool:
+        return "recipe" in self.shards.manifest.source
 
-def scene_parts(shards: Shards, index: int) -> Iterator[Scene]:
-    """All of a scene's points, in parts of bounded size."""
-    info = shards.info(index)
-    if info.points <= _POINTS_AT_ONCE:
-        return iter([shards.read(index, columns=())])
-    return (shards.read_chunk(index, chunk) for chunk in range(len(info.chunk_points)))
+    @cached_property
+    def _hidden(self) -> list[int]:
+        return hidden_codes(self.shards)
 
 
 def _draw(weights: NDArray[np.float64], rng: np.random.Generator) -> int:

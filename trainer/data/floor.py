@@ -31,6 +31,10 @@ class Floor:
         self.cell = cell
         self._tiles: dict[tuple[int, int], tuple[NDArray[np.float32], NDArray[np.int32]]] = {}
 
+    @property
+    def bytes(self) -> int:
+        return len(self._tiles) * _TILE**2 * 8
+
     def add(self, xyz: NDArray[np.float64]) -> None:
         xyz = np.ascontiguousarray(xyz)
         if len(xyz):

@@ -12,20 +12,14 @@ from numpy.typing import NDArray
 
 from fractalgen.generator.io.classes import (
     GROUND,
-    HIGH_NOISE,
-    HIGH_VEGETATION,
-    LOW_NOISE,
-    LOW_VEGETATION,
-    MEDIUM_VEGETATION,
+    NOISE,
     UNCLASSIFIED,
+    VEGETATION,
     ClassMap,
-    PointClass,
 )
 from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.io.scene import Scene
 
-VEGETATION = (LOW_VEGETATION, MEDIUM_VEGETATION, HIGH_VEGETATION)
-NOISE = (LOW_NOISE, HIGH_NOISE)
 VEGETATION_HEIGHTS = (0.5, 2.0)
 """Metres above ground at which medium and high vegetation start."""
 SURE_GROUND = 0.7
@@ -68,7 +62,7 @@ class Codebook:
         codes: str | None = None,
         all_classes: bool = False,
     ) -> Self:
-        usual = {entry.name: _usual_codes(entry, classes) for entry in classes}
+        usual = {entry.name: classes.written(entry) for entry in classes}
         noise = next((name for name in usual if usual[name] == NOISE), "noise")
         chosen = _parse_codes(codes, {noise: NOISE} | usual)
         written = {
@@ -170,19 +164,6 @@ def _decide(
                 best, most = outcome, sums[outcome]
             sums[outcome] = 0
         codes[i], sure[i] = outcomes[best], most
-
-
-def _usual_codes(entry: PointClass, classes: ClassMap) -> tuple[int, ...]:
-    """A class is split by height if it stands for all vegetation or all noise, and no other has a share."""
-    for family, whole in ((VEGETATION, HIGH_VEGETATION), (NOISE, LOW_NOISE)):
-        sharing = [other for other in classes if set(family) & set(_asprs_codes(other))]
-        if sharing == [entry] and entry.asprs in family and whole in _asprs_codes(entry):
-            return family
-    return (entry.asprs,)
-
-
-def _asprs_codes(entry: PointClass) -> tuple[int, ...]:
-    return entry.codes if entry.codes[:1] == (entry.asprs,) else (entry.asprs,)
 
 
 def _parse_codes(text: str | None, usual: Mapping[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fractalgen.generator.datasets.description import split_of
-from fractalgen.generator.datasets.labels import WITHHELD, classes_present
+from fractalgen.generator.datasets.labels import classes_present, reference_codes
 from fractalgen.generator.io import files
 from fractalgen.generator.io.classes import ClassMap
 from fractalgen.generator.io.errors import FractalgenError
@@ -88,8 +88,7 @@ def _read(path: Path, reference: bool) -> tuple[NDArray[np.uint16], NDArray[np.f
     """A file's codes, and a sample of its coordinates as they are stored."""
     codes, places, count = [np.empty(0, np.uint16)], [np.empty((0, 3))], 0
     for part in files.read_parts(path, units="m", labelled=True):
-        withheld = part.columns.get("withheld") if reference else None
-        codes.append(part.codes if withheld is None else np.where(withheld, np.uint16(WITHHELD), part.codes))
+        codes.append(reference_codes(part) if reference else part.codes)
         places.append(part.xyz[-count % _SAMPLE_STEP :: _SAMPLE_STEP].copy())
         count += len(part)
     return np.concatenate(codes), np.concatenate(places)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,19 +10,27 @@ from numpy.typing import NDArray
 
 from fractalgen.generator.datasets.convert import cached
 from fractalgen.generator.io.classes import GROUND, UNCLASSIFIED, ClassMap, PointClass
+from fractalgen.generator.io.config import require
 from fractalgen.generator.io.console import Advance, progress, say
 from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.generator.io.scene import Box
 from fractalgen.generator.io.shards import Shards
-from fractalgen.trainer.data.crops import scene_parts
+from fractalgen.trainer.data.scenes import scene_parts
 from fractalgen.trainer.delivery.surface import Surface
 from fractalgen.trainer.inference import Classifier
 from fractalgen.trainer.jobs.compare import compare, holds_point_files
+from fractalgen.trainer.jobs.finetune import remembered_classes
 from fractalgen.trainer.matching import written_codes
 from fractalgen.trainer.metrics import Scores, confusion
 from fractalgen.trainer.scoring import Labeller
 
 TERRAIN_CELL = 1.0
 """Metres; the cell of the terrain models that are compared."""
+_STRETCHED = 200
+"""A chunk this many times wider than the usual one holds a stray."""
+
+_Ground = Iterator[tuple[NDArray[np.float64], NDArray[np.bool_]]]
+"""Parts of a scene: (n, 3) points, and which of them are ground."""
 
 
 def evaluate(
@@ -40,18 +49,24 @@ def evaluate(
         weights: A run, a weights file or "shipped"; or point files that another tool classified.
         dataset: By default the one that the run was fine-tuned on, or else "las".
         classes: By default the run's, a published set's own, or else those that the model writes.
-        split: By default "test", or "val" without one. A folder without splits is scored whole.
+        split: By default "test", or "val" without one. A folder without splits is scored whole, unless
+            the run was trained on it.
     """
     if weights != "shipped" and holds_point_files(Path(weights)):
+        require(
+            dataset in (None, "las", "demo"), "the data set", dataset, "las for files that are classified"
+        )
         return compare(Path(weights), Path(data), classes, split)
     classifier = Classifier.load(weights, device)
-    trained_on = classifier.weights.provenance.get("data", {}).get("dataset")
-    dataset = (dataset or trained_on or "las").lower()
-    if classes is None and dataset == trained_on:
-        classes = str(classifier.classes)
-    elif classes is None and dataset == "las":
-        classes = str(_written_classes(classifier))
-    shards = cached(dataset, data, classes=classes, units=units, hold_out=split in ("train", "val"))
+    trained_on = classifier.weights.provenance.get("data", {})
+    dataset = (dataset or trained_on.get("dataset") or "las").lower()
+    remembered = remembered_classes(classifier.weights, dataset, units)
+    classes = classes or remembered or (str(_written_classes(classifier)) if dataset == "las" else None)
+    converted = partial(cached, dataset, data, classes=classes, units=units)
+    shards = converted(hold_out=split in ("train", "val"))
+    if list(shards.manifest.splits) == ["test"] and shards.totals.points == trained_on.get("points"):
+        say(f"{weights} was trained on {data}, so only the part that was held out is scored")
+        shards = converted(hold_out=True)
     splits = shards.manifest.splits
     split = split or ("test" if "test" in splits else "val")
     if split not in splits:
@@ -92,7 +107,7 @@ def _score_scene(
     labeller: Labeller,
     index: int,
     blank: Scores,
-    without: Collection[int],
+    deleted: Collection[int],
     terrain: bool,
     advance: Advance | None,
 ) -> Scores:
@@ -100,8 +115,8 @@ def _score_scene(
     classes = shards.manifest.classes
     is_ground = np.array([entry.asprs == GROUND for entry in classes] + [False])
 
-    def predicted_ground() -> Iterator[tuple[NDArray[np.float64], NDArray[np.bool_]]]:
-        for scene, predicted in labeller.blocks(index, without=without):
+    def predicted_ground() -> _Ground:
+        for scene, predicted in labeller.blocks(index, deleted=deleted):
             matrix[:] += confusion(classes.indices(scene.codes), predicted, len(classes))
             if advance:
                 advance(len(scene))
@@ -111,23 +126,33 @@ def _score_scene(
         for _ in predicted_ground():
             pass
         return replace(blank, matrix=matrix)
-    bounds = shards.info(index).chunk_bounds[:, :, :2]
-    corner = bounds[:, 0].min(0)
-    columns, rows = ((bounds[:, 1].max(0) - corner) // TERRAIN_CELL).astype(int) + 2
     reference = ((part.xyz, is_ground[classes.indices(part.codes)]) for part in scene_parts(shards, index))
-    ours, theirs = (
-        Surface.fit(parts, corner, (rows, columns), TERRAIN_CELL, despike=False)
-        for parts in (predicted_ground(), reference)
-    )
+    rmse = _terrain_rmse(predicted_ground(), reference, shards.info(index).chunk_bounds[:, :, :2])
+    return replace(blank, matrix=matrix, terrain_rmse=rmse)
+
+
+def _terrain_rmse(predicted: _Ground, reference: _Ground, chunk_bounds: NDArray[np.float64]) -> float:
+    """Over the box of the (c, 2, 2) chunks, less any that a stray has stretched."""
+    sides = np.ptp(chunk_bounds, axis=1).max(1)
+    compact = chunk_bounds[sides <= _STRETCHED * np.median(sides)]
+    corner = compact[:, 0].min(0)
+    columns, rows = ((compact[:, 1].max(0) - corner) // TERRAIN_CELL).astype(int) + 2
+    box = Box(*corner, *corner + np.array([columns, rows]) * TERRAIN_CELL)
+
+    def surface(parts: _Ground) -> Surface:
+        inside = ((xyz[held := box.holds(xyz)], ground[held]) for xyz, ground in parts)
+        return Surface.fit(inside, corner, (rows, columns), TERRAIN_CELL, despike=False)
+
+    ours, theirs = surface(predicted), surface(reference)
     centres = corner + (np.indices((columns, rows)).T.reshape(-1, 2) + 0.5) * TERRAIN_CELL
     errors = (ours.heights - theirs.heights).ravel()[theirs.covers(centres)]
-    return replace(blank, matrix=matrix, terrain_rmse=float(np.sqrt(np.mean(errors**2))))
+    return float(np.sqrt(np.mean(errors**2)))
 
 
 def _written_classes(classifier: Classifier) -> ClassMap:
     """The classes that ``predict`` writes by default, by their ASPRS codes."""
     written = [
-        PointClass(name=entry.name, codes=written_codes(entry), asprs=entry.asprs)
+        PointClass(name=entry.name, codes=written_codes(entry, classifier.classes), asprs=entry.asprs)
         for entry in classifier.classes
         if entry.name in classifier.trusted and entry.asprs != UNCLASSIFIED
     ]

@@ -5,6 +5,7 @@ from typing import Any
 
 from fractalgen.generator.datasets.convert import cached
 from fractalgen.generator.io.console import say
+from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.io.shards import Shards
 from fractalgen.trainer.checkpoint import Weights
 from fractalgen.trainer.inference import Classifier
@@ -32,8 +33,9 @@ def finetune(
         options: ``model``, ``preset``, ``config``, ``features``, and any field of ``TrainConfig``.
     """
     start = None if init == "none" else Weights.load(init or "shipped")
+    remembered = remembered_classes(start, dataset, units)
     with joined(device) as team:
-        shards = cached(dataset, data, classes=classes, units=units)
+        shards = cached(dataset, data, classes=classes or remembered, units=units)
         if start and init is None:
             spec, shipped = (
                 settings("finetune", shards.manifest, team.device.type, None, **options).model,
@@ -47,12 +49,20 @@ def finetune(
                     if start
                     else f"starting from scratch: the shipped weights are an {shipped.scale} {shipped.name}"
                 )
-        config = settings(
-            "finetune", shards.manifest, team.device.type, start.spec if start else None, **options
-        )
+        config = settings("finetune", shards.manifest, team.device.type, start, **options)
         train(shards, Path(out), "supervised", config, start, team)
         if team.leads and init not in (None, "none", "shipped"):
             _compare_with_shipped(shards, config, Team(team.device))
+
+
+def remembered_classes(weights: Weights | None, dataset: str, units: str | None) -> str | None:
+    """The class map that the weights were trained with, if that was on this kind of data set."""
+    data = weights.provenance.get("data", {}) if weights else {}
+    if weights is None or data.get("dataset") != dataset.lower():
+        return None
+    if units is None and data.get("units"):
+        raise FractalgenError("that run was told the units of its files; give --units for these files too")
+    return str(weights.classes) if weights.classes and weights.spec.scale != "objects" else None
 
 
 def _compare_with_shipped(shards: Shards, config: TrainConfig, team: Team) -> None:

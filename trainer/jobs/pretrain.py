@@ -34,7 +34,5 @@ def pretrain(
     )
     data, start = Shards(shards), None if init == "none" else Weights.load(init)
     with joined(device) as team:
-        config = settings(
-            "pretrain", data.manifest, team.device.type, start.spec if start else None, **options
-        )
+        config = settings("pretrain", data.manifest, team.device.type, start, **options)
         train(data, Path(out), objective, config, start, team)

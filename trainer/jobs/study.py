@@ -10,9 +10,11 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
+from typing import get_args
 
 from fractalgen.generator.build import build
 from fractalgen.generator.datasets.convert import cached
+from fractalgen.generator.io.config import require
 from fractalgen.generator.io.console import say
 from fractalgen.generator.io.folder import Folder
 from fractalgen.generator.io.manifest import fingerprint
@@ -49,16 +51,22 @@ class _Runner:
         return _converted(self.plan.grid.data)
 
     def check(self) -> None:
-        """Meet every fault of the data now, and not hours in."""
+        """Meet every fault of the plan and the data now, and not hours in."""
+        grid = self.plan.grid
         self.shards.code_counts("val")
-        self.shards.code_counts(self.plan.grid.split)
+        self.shards.code_counts(grid.split)
         for labels in self.plan.labels.values():
             training_scenes(self.shards, labels.tiles)
         for start in self.plan.starts.values():
             if start.data.path:
                 _converted(start.data)
             if start.weights:
-                Weights.load(start.weights)
+                held = Weights.load(start.weights).spec.name
+                require(grid.models == (held,), "models", grid.models, f"{held} alone, as in {start.weights}")
+            if start.recipe == "cad":
+                require(Path(start.meshes or "?").is_dir(), "meshes", start.meshes, "a folder of OFF files")
+        for stage, model in product(get_args(Stage), grid.models):
+            self._settings(stage, self.shards, model)
 
     def results(self) -> Iterator[Result]:
         grid = self.plan.grid

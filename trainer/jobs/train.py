@@ -18,6 +18,7 @@ from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.io.shards import Shards
 from fractalgen.trainer.checkpoint import Weights
 from fractalgen.trainer.data.crops import Crops, share_of_labels
+from fractalgen.trainer.data.scenes import has_asprs_codes
 from fractalgen.trainer.data.stream import Stream
 from fractalgen.trainer.device import choose_dtype, crops_that_fit
 from fractalgen.trainer.inference import Classifier
@@ -25,12 +26,12 @@ from fractalgen.trainer.loop import Training
 from fractalgen.trainer.metrics import Scores, confusion
 from fractalgen.trainer.models.features import columns_required
 from fractalgen.trainer.run import claimed
-from fractalgen.trainer.scoring import Labeller, has_asprs_codes
+from fractalgen.trainer.scoring import Labeller
 from fractalgen.trainer.settings import TrainConfig
 from fractalgen.trainer.start import ObjectiveName, Start
 from fractalgen.trainer.team import Team
 
-_SOURCE = ("dataset", "recipe", "seed")
+_SOURCE = ("dataset", "recipe", "seed", "units")
 _VALIDATION_POINTS = 5_000_000
 """Of a larger validation split, an even sample of the blocks is scored."""
 
@@ -50,12 +51,15 @@ def train(
     dtype = choose_dtype(team.device, config.precision)
     start = Start(objective, config, manifest.classes, init, dtype, asprs=has_asprs_codes(shards))
 
+    if team.leads and init and "val_miou" not in (made := init.provenance) and made["step"] < made["steps"]:
+        say(f"--init is an unfinished run, at step {made['step']:,} of {made['steps']:,}")
     identity = {
         "kind": "training",
         "objective": objective,
         "data": {
             **{key: manifest.source[key] for key in _SOURCE if key in manifest.source},
             "scenes": len(shards),
+            "points": shards.totals.points,
             "digest": shards.digest,
         },
         "classes": str(manifest.classes),
@@ -149,8 +153,9 @@ def validation_miou(shards: Shards, config: TrainConfig, team: Team, weights: We
     labeller = Labeller(Classifier(weights, team.device, config.precision), shards)
     every = -(-sum(shards.code_counts("val").values()) // _VALIDATION_POINTS)
     matrix = np.zeros((len(classes), len(classes) + 1), np.int64)
-    for index in shards.manifest.splits["val"][team.rank :: team.size]:
-        for scene, predicted in labeller.blocks(index, every):
+    scenes = shards.manifest.splits["val"]
+    for index in scenes[team.rank :: team.size]:
+        for scene, predicted in labeller.blocks(index, slice((index - scenes[0]) % every, None, every)):
             matrix += confusion(classes.indices(scene.codes), predicted, len(classes))
     pooled = team.total(torch.from_numpy(matrix)).cpu().numpy()
     left_out = shards.manifest.source.get("scoring", {}).get("left_out", ())

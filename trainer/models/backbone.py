@@ -27,7 +27,7 @@ class Backbone(nn.Module):
     """
 
     local: ClassVar[bool] = False
-    """Whether a point's feature depends only on its surroundings, so that inference may use any block size."""
+    """Whether a point's feature depends only on its surroundings, so that blocks may have any size."""
 
     stem: nn.Module
     encoder: nn.Module
@@ -47,6 +47,10 @@ class Backbone(nn.Module):
     def decode(self, inputs: Inputs, encoding: Encoding) -> Tensor:
         """(input points, width)."""
         raise NotImplementedError
+
+    def decoding(self) -> list[nn.Module]:
+        """The modules that only ``decode`` uses."""
+        return [self.decoder]
 
     def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor | float]:
         """Each input point's feature, and the backbone's penalty."""

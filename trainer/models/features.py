@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from fractalgen.trainer import ops
 from fractalgen.trainer.data.batch import Batch
@@ -61,7 +62,7 @@ def columns_required(features: Iterable[str]) -> tuple[str, ...]:
 def _heights(batch: Batch, spec: ModelSpec) -> Tensor:
     """Heights over the nearest columns of points, and over the floor's wide windows."""
     xyz = batch.points.xyz
-    plan = batch.points._replace(xyz=xyz * xyz.new_tensor([1, 1, 0]))
+    plan = batch.points._replace(xyz=functional.pad(xyz[:, :2], (0, 1)))
     columns, parents = ops.subsample(plan, spec.cell)
     near, z = ops.neighbours(columns, columns, _NEAR_COLUMNS), xyz[:, 2:].contiguous()
     low = ops.pool(z, parents, "min")

@@ -215,3 +215,6 @@ class KPConvLite(_UNet):
         own = self.stem["points"](torch.cat([inputs.point_features, offsets.to(inputs.features.dtype)], 1))
         cell = ops.gather(self.decoder["cell"](self.cell_features(encoding)), inputs.parents).squeeze(1)
         return self.decoder["hidden"](self.decoder["join"](own, cell))
+
+    def decoding(self) -> list[nn.Module]:
+        return [self.decoder, self.stem["points"]]

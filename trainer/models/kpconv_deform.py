@@ -53,7 +53,9 @@ class _Deformable(ops.Stencil):
     def penalise(self, shifts: Tensor) -> None:
         moved = self.kernel + shifts
         placed = (moved + self.centres[:, None]).flatten(0, 1)
-        nearest = ops.neighbours(ops.Points(placed.detach(), self.offsets * KERNEL_POINTS), self.support, 1)
+        nearest = ops.neighbours(
+            ops.Points(placed.detach().nan_to_num(), self.offsets * KERNEL_POINTS), self.support, 1
+        )
         fitting = ((placed - ops.gather(self.xyz, nearest).squeeze(1)) / self.sigma).square().sum(1).mean()
         apart = (moved[:, :, None] - moved.detach()[:, None]).norm(dim=3) / self.sigma
         others = 1 - torch.eye(KERNEL_POINTS, device=moved.device)

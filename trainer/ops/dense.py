@@ -1,5 +1,6 @@
 """Linear layers and batch norm over (n, c) features, where n differs at every step."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fractalgen.trainer.ops.kernels import CHANNEL_MULTIPLE, kernels
+from fractalgen.trainer.ops.scaling import Scaling, scaling
 
 _SMALLEST_TILE = 32
 _TILE_VALUES = {"cpu": 2**20, "cuda": 2**28}
@@ -21,8 +23,10 @@ def row_tiles(rows: int, width: int, device: torch.device) -> Iterator[tuple[sli
     product, ten times what the product takes.
     """
     most = max(_TILE_VALUES[device.type] // width, 1)
-    wanted = min(most, rows if device.type == "cuda" or rows < 2 * _SMALLEST_TILE else rows // 2)
-    height = wanted if device.type == "cuda" else 1 << max(wanted.bit_length() - 1, 0)
+    if device.type == "cuda":
+        height = max(math.ceil(rows / max(math.ceil(rows / most), 1)), 1)
+    else:
+        height = 1 << max(min(most, rows if rows < 2 * _SMALLEST_TILE else rows // 2).bit_length() - 1, 0)
     if rows % height:
         yield slice(rows - height, rows), height - rows % height
     for start in range(0, rows - height + 1, height):
@@ -45,22 +49,17 @@ def norm(values: Tensor, layer: nn.BatchNorm1d, slope: float = 1.0, residual: Te
     Without gradients the result may take the place of ``values``. A single row has no statistics of its own
     and is scaled by the running ones.
     """
-    assert layer.running_mean is not None
-    assert layer.running_var is not None
-    learning = layer.training and len(values) > 1
     if values.shape[1] % CHANNEL_MULTIPLE:
         state = (layer.running_mean, layer.running_var, layer.weight, layer.bias)
+        learning = layer.training and len(values) > 1
         out = functional.batch_norm(values, *state, learning, layer.momentum or 0.0, layer.eps)
         return functional.leaky_relu(out if residual is None else out + residual, slope)
     values, residual = values.contiguous(), None if residual is None else residual.contiguous()
-    mean, variance = layer.running_mean, layer.running_var
-    if learning:
-        mean, variance = kernels(values).moments(values.detach())
-        layer.running_mean.lerp_(mean, layer.momentum or 0.0)
-        layer.running_var.lerp_(variance * (len(values) / (len(values) - 1)), layer.momentum or 0.0)
-    out = torch.empty_like(values) if torch.is_grad_enabled() else values
-    statistics = (mean, (variance + layer.eps).rsqrt(), learning)
-    return _Norm.apply(values, layer.weight, layer.bias, residual, statistics, slope, [out])
+    scaled = scaling(layer, (len(values), values.shape[1]), lambda: kernels(values).moments(values.detach()))
+    if torch.is_grad_enabled():
+        return _Norm.apply(values, scaled.weight, scaled.bias, residual, scaled, slope)
+    kernels(values).activate(values, *scaled.affine(), residual, slope, values)
+    return values
 
 
 class _TiledLinear(torch.autograd.Function):
@@ -98,27 +97,22 @@ class _Norm(torch.autograd.Function):
         weight: Tensor,
         bias: Tensor,
         residual: Tensor | None,
-        statistics: tuple[Tensor, Tensor, bool],
+        scaled: Scaling,
         slope: float,
-        into: list[Tensor],
     ) -> Tensor:
-        mean, inverse_deviation, ctx.learning = statistics
-        scale, out = weight * inverse_deviation, into[0]
-        kernels(values).activate(
-            values, scale, torch.addcmul(bias, mean, scale, value=-1), residual, slope, out
-        )
-        ctx.save_for_backward(values, out, mean, inverse_deviation, scale)
-        ctx.slope = slope
+        (scale, shift), out = scaled.affine(), torch.empty_like(values)
+        kernels(values).activate(values, scale, shift, residual, slope, out)
+        ctx.save_for_backward(values, out, scale)
+        ctx.scaled, ctx.slope = scaled, slope
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        values, out, mean, inverse_deviation, scale = ctx.saved_tensors
-        device = kernels(values)
-        inner, total, product = device.activate_backward(grad.contiguous(), out, values, mean, ctx.slope)
-        weight_grad = product * inverse_deviation
-        through_statistics = scale * (-ctx.learning / len(values))
-        by_value = through_statistics * weight_grad * inverse_deviation
-        factors = torch.stack([scale, by_value, through_statistics * total - by_value * mean])
+        (values, out, scale), scaled, device = ctx.saved_tensors, ctx.scaled, kernels(grad)
+        inner, total, product = device.activate_backward(
+            grad.contiguous(), out, values, scaled.mean, ctx.slope
+        )
+        factors = torch.cat([scale[None], scaled.through_statistics(total, product)])
         residual_grad = inner if ctx.needs_input_grad[3] else None
-        return device.combine(inner, values, factors), weight_grad, total, residual_grad, None, None, None
+        weight_grad = product * scaled.inverse_deviation
+        return device.combine(inner, values, factors), weight_grad, total, residual_grad, None, None

@@ -45,7 +45,7 @@ class Graph:
 
 
 def neighbours(queries: Points, support: Points, k: int, radius: float = math.inf) -> Graph:
-    """Each query's ``k`` nearest within ``radius`` metres: nearest first, the lower row first among equals."""
+    """Each query's ``k`` nearest within ``radius``: nearest first, the lower row first among equals."""
     return Graph(kernels(queries.xyz).search(queries, support, k, float(radius)), len(support.xyz))
 
 

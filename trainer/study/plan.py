@@ -8,7 +8,6 @@ from typing import Any, Literal, Self, TypeVar
 from fractalgen.generator.io.config import override, read_toml, require
 from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.trainer.models.spec import ModelName
-from fractalgen.trainer.settings import TrainConfig
 from fractalgen.trainer.start import ObjectiveName
 
 Entry = TypeVar("Entry")
@@ -54,7 +53,8 @@ class StartPlan:
         require(
             unlabelled or not self.own_data, "objective", self.objective, "pointcontrast or csc with own_data"
         )
-        require(self.tune or any(sources), "tune", self.tune, "true for a start from scratch")
+        classifies = any(sources) and self.objective == "supervised"
+        require(self.tune or classifies, "tune", self.tune, "true for a start that does not classify points")
 
     @property
     def pretrains(self) -> bool:
@@ -93,8 +93,8 @@ class Plan:
         table = read_toml(path)
         try:
             stages = {stage: _table(table.pop(stage, {}), stage) for stage in ("pretrain", "finetune")}
-            for settings in stages.values():
-                override(TrainConfig(), settings)
+            for name in ("seed", "tiles", "fraction"):
+                require(name not in stages["finetune"], f"finetune.{name}", "set", "left to seeds and labels")
             starts = _entries(StartPlan(), table.pop("starts", {"scratch": {}}), "starts")
             labels = _entries(Labels(), table.pop("labels", {"all": {}}), "labels")
             grid = override(override(Grid(), table), {"data": {"path": str(data)}} if data else {})

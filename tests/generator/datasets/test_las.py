@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from fractalgen.generator.datasets.convert import cached
-from fractalgen.generator.datasets.labels import OVERLAP_FLAG, WITHHELD
+from fractalgen.generator.io.classes import OVERLAP_FLAG, WITHHELD
 from fractalgen.generator.io.errors import FractalgenError
 
 

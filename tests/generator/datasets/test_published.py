@@ -64,7 +64,7 @@ def test_opengf(data, tile, names, training):
     assert shards.code_counts("test") == {0: 400, 1: 400, 2: 400}
     assert shards.manifest.classes.indices(np.arange(3)).tolist() == [0, 0, 1]
     scoring = shards.manifest.source["scoring"]
-    assert (scoring["outliers"], scoring["per_scene"], scoring["terrain_rmse"]) == ([0], True, True)
+    assert (scoring["outliers"], scoring["terrain_rmse"]) == ([0], True)
 
 
 def test_s3dis(data, names, capsys):

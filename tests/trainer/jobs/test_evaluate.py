@@ -44,6 +44,7 @@ def test_build_and_the_two_make_targets_chain(opengf, survey_shards, tmp_path):
         f"SHARDS={survey_shards}",
         f"RUN={tmp_path}/runs/pretrain",
         f"DATA={opengf}",
+        f"OUT={tmp_path}/runs/opengf",
         "DATASET=opengf",
     ]
     done = subprocess.run(

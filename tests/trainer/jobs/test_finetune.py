@@ -94,3 +94,40 @@ def test_another_model_starts_from_scratch_and_says_so(finetune):
 def test_a_mistake_is_one_line_and_makes_no_run(finetune, tmp_path, words, cause):
     assert cause in finetune(*words, fails=True).splitlines()[-1]
     assert not (tmp_path / "run").exists()
+
+
+def test_a_run_is_never_scored_on_its_own_training_points(command, labelled_tiles, tmp_path):
+    data = ["--data", labelled_tiles / "train"]
+    command("finetune", "las", *data, "--classes", TASK, "--preset", "debug", "--steps", 1, "--out", tmp_path)
+    default = scores(command, tmp_path, *data)
+    assert default == scores(command, tmp_path, *data, "--split", "val")
+    assert default["points"] < scores(command, tmp_path, *data, "--split", "train")["points"]
+
+
+def test_feet_strays_and_noise_change_no_score(command, labelled_tiles, tmp_path):
+    for source in labelled_tiles.glob("*/*.laz"):
+        tile = laspy.read(source)
+        xyz = np.vstack(
+            [
+                tile.xyz + np.array([5e5, 4e6, 0]),
+                [[0, 0, 0], [5e5, 4e6, 1000]],
+                tile.xyz[::20] + np.array([5e5, 4e6, -3]),
+            ]
+        )
+        extra = len(xyz) - len(tile)
+        dirty = laspy.create(point_format=6)
+        dirty.header.scales = np.full(3, 0.01)
+        dirty.xyz = xyz / 0.3048
+        dirty.classification = np.append(tile.classification, [0, 0] + [7] * (extra - 2))
+        for name in ("return_number", "number_of_returns"):
+            dirty[name] = np.append(tile[name], [1] * extra)
+        (tmp_path / "feet" / source.parent.name).mkdir(parents=True, exist_ok=True)
+        dirty.write(tmp_path / "feet" / source.parent.name / source.name)
+    data = ["--data", tmp_path / "feet"]
+    options = ["--classes", TASK, "--units", "ft", "--preset", "debug", "--steps", 2, "--lr", 1e-6]
+    command("finetune", "las", *data, *options, "--out", tmp_path / "run")
+    clean = scores(command, tmp_path / "run", "--data", labelled_tiles, "--units", "m")
+    assert "give --units" in command("evaluate", tmp_path / "run", *data, fails=True).stderr
+    assert scores(command, tmp_path / "run", *data, "--units", "ft")["accuracy"] == pytest.approx(
+        clean["accuracy"], abs=1.5
+    )

@@ -13,6 +13,8 @@ CHUNK = 256
 
 serial = numba.njit(cache=True, nogil=True, error_model="numpy")
 threaded = numba.njit(cache=True, nogil=True, error_model="numpy", parallel=True)
+inlined = numba.njit(cache=True, error_model="numpy", forceinline=True, _nrt=False)  # type: ignore[call-overload]
+"""For a helper of an inner loop. It cannot allocate, and in return counts no references to its arrays."""
 
 
 def follow_torch_threads() -> None:

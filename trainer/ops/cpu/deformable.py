@@ -13,8 +13,7 @@ from torch import Tensor
 
 from fractalgen.trainer.ops.convolution import Stencil
 from fractalgen.trainer.ops.cpu import lane_maths, lanes
-from fractalgen.trainer.ops.cpu.arrays import threaded, view
-from fractalgen.trainer.ops.cpu.lane_maths import inlined
+from fractalgen.trainer.ops.cpu.arrays import inlined, threaded, view
 from fractalgen.trainer.ops.cpu.lanes import WIDTH
 from fractalgen.trainer.ops.layout import MISSING
 

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fractalgen.trainer.ops.cpu import lane_maths, lanes
-from fractalgen.trainer.ops.cpu.arrays import threaded, view
-from fractalgen.trainer.ops.cpu.lane_maths import inlined
+from fractalgen.trainer.ops.cpu.arrays import inlined, threaded, view
 from fractalgen.trainer.ops.cpu.lanes import WIDTH
 from fractalgen.trainer.ops.edges import Edges
 

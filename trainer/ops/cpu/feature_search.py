@@ -10,8 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from fractalgen.trainer.ops.cpu import lanes
-from fractalgen.trainer.ops.cpu.arrays import threaded, view
-from fractalgen.trainer.ops.cpu.lane_maths import inlined
+from fractalgen.trainer.ops.cpu.arrays import inlined, threaded, view
 from fractalgen.trainer.ops.cpu.lanes import WIDTH
 from fractalgen.trainer.ops.layout import MISSING
 

@@ -46,7 +46,7 @@ def _sort(xyz: NDArray, per_metre: np.float32, order: NDArray, parents: NDArray)
     n = len(xyz)
     keys, spare_keys = np.zeros(n, np.int64), np.empty(n, np.int64)
     rows, spare_rows = np.empty(n, np.int32), np.empty(n, np.int32)
-    span = 1
+    span = np.int64(1)
     for axis in range(3):
         low = high = np.int64(np.floor(xyz[0, axis] * per_metre))
         for i in range(n):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fractalgen.trainer.ops.cpu import lanes
-from fractalgen.trainer.ops.cpu.arrays import CHUNK, serial, threaded, view
+from fractalgen.trainer.ops.cpu.arrays import CHUNK, inlined, threaded, view
 from fractalgen.trainer.ops.cpu.lanes import WIDTH
 from fractalgen.trainer.ops.layout import MISSING, Lists
 
@@ -52,7 +52,7 @@ def aggregate(values: Tensor, influences: Influences, start: int, out: Tensor) -
     _aggregate(view(values), influences.starts[start:], influences.targets, influences.weights, view(out))
 
 
-@serial
+@inlined
 def _squares(centres: NDArray, i: int, xyz: NDArray, j: int, kernel: NDArray) -> object:
     dx = lanes.load(kernel, 0) - (xyz[j, 0] - centres[i, 0])
     dy = lanes.load(kernel, WIDTH) - (xyz[j, 1] - centres[i, 1])

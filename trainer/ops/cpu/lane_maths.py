@@ -1,24 +1,17 @@
-"""More of ``lanes``: reductions across the sixteen, what a softmax needs, and helpers that cost no call."""
+"""More of ``lanes``: reductions across the sixteen, and what a softmax needs."""
 
 import math
 from typing import Any
 
-import numba
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 
-from fractalgen.trainer.ops.cpu.lanes import WIDTH
-
-intrinsic: Any = extending.intrinsic
-"""Untyped, since callers do not pass its functions' first argument."""
+from fractalgen.trainer.ops.cpu.lanes import WIDTH, intrinsic
 
 _WORDS = ir.VectorType(ir.IntType(32), WIDTH)
 _LOWEST_EXPONENT = -60.0
 """Below this a power is as good as zero, and its products would be slow denormal numbers."""
 _SERIES_TERMS = 7
-
-inlined = numba.njit(cache=True, error_model="numpy", forceinline=True, _nrt=False)  # type: ignore[call-overload]
-"""For a helper of an inner loop. It cannot allocate, and in return counts no references to its arrays."""
 
 
 def _across(build: Any) -> Any:

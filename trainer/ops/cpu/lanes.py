@@ -36,9 +36,10 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, kind, _FLOATS)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, at: Any, vector: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [at]), vector.as_pointer())
+def _address(context: Any, builder: Any, array_type: Any, args: Any, vector: Any) -> Any:
+    """Of ``args[0][args[1]]``."""
+    data = context.make_array(array_type)(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), vector.as_pointer())
 
 
 def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
@@ -116,8 +117,8 @@ def sqrt(_: Any, value: Any) -> Any:
 def load(_: Any, array: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if array.dtype == types.float32:
-            return builder.load(_address(context, builder, array, *args, _FLOATS), align=4)
-        halves = builder.load(_address(context, builder, array, *args, _HALVES), align=2)
+            return builder.load(_address(context, builder, array, args, _FLOATS), align=4)
+        halves = builder.load(_address(context, builder, array, args, _HALVES), align=2)
         return builder.bitcast(builder.shl(builder.zext(halves, _WORDS), _WORDS(16)), _FLOATS)
 
     return _lanes(array, types.intp), emit
@@ -127,12 +128,12 @@ def load(_: Any, array: Any, at: Any) -> Any:
 def store(_: Any, array: Any, at: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if array.dtype == types.float32:
-            builder.store(args[2], _address(context, builder, array, *args[:2], _FLOATS), align=4)
+            builder.store(args[2], _address(context, builder, array, args, _FLOATS), align=4)
             return
         words = builder.bitcast(args[2], _WORDS)
         to_even = builder.add(builder.and_(builder.lshr(words, _WORDS(16)), _WORDS(1)), _WORDS(0x7FFF))
         halves = builder.trunc(builder.lshr(builder.add(words, to_even), _WORDS(16)), _HALVES)
-        builder.store(halves, _address(context, builder, array, *args[:2], _HALVES), align=2)
+        builder.store(halves, _address(context, builder, array, args, _HALVES), align=2)
 
     return types.void(array, types.intp, _lanes), emit
 

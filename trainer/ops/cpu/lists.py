@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fractalgen.trainer.ops.cpu import lanes
-from fractalgen.trainer.ops.cpu.arrays import in_lanes, serial, threaded, view
+from fractalgen.trainer.ops.cpu.arrays import in_lanes, inlined, serial, threaded, view
 from fractalgen.trainer.ops.cpu.lanes import WIDTH
 from fractalgen.trainer.ops.layout import MISSING, Lists
 
@@ -76,7 +76,7 @@ def _add(values: NDArray, starts: NDArray, rows: NDArray, out: NDArray) -> None:
             lanes.store(out, i * width + channel, total)
 
 
-@serial
+@inlined
 def _most(values: NDArray, rows: NDArray, lo: int, hi: int, channel: int) -> object:
     if lo == hi or rows[lo] == MISSING:
         return lanes.filled(0.0)

@@ -81,7 +81,13 @@ def _activate(
 
 @threaded
 def _activate_backward(
-    grad: NDArray, out: NDArray, values: NDArray, mean: NDArray, slope: np.float32, inner: NDArray, sums: NDArray
+    grad: NDArray,
+    out: NDArray,
+    values: NDArray,
+    mean: NDArray,
+    slope: np.float32,
+    inner: NDArray,
+    sums: NDArray,
 ) -> None:
     n, width = values.shape
     for chunk in prange(len(sums)):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fractalgen.trainer.ops.cpu import lanes
-from fractalgen.trainer.ops.cpu.arrays import CHUNK, serial, threaded, view
+from fractalgen.trainer.ops.cpu.arrays import CHUNK, inlined, serial, threaded, view
 from fractalgen.trainer.ops.cpu.lanes import WIDTH
 from fractalgen.trainer.ops.layout import MISSING, Points
 
@@ -94,7 +94,7 @@ def _index(
             planes[axis, place] = xyz[i, axis]
 
 
-@serial
+@inlined
 def _column(distance: float, per_metre: float, columns: int) -> int:
     return int(min(max(distance * per_metre, 0.0), columns - 1.0))
 
@@ -182,7 +182,7 @@ def _search(
             reach = max(_HEADROOM * np.sqrt(best_squares[k - 1]), side / 2)
 
 
-@serial
+@inlined
 def _rank(squares: NDArray, near: NDArray, held: int, best_squares: NDArray, best: NDArray) -> int:
     """Put the nearest candidates in order, by counting for each how many are nearer; return how many."""
     kept = min(held, len(best))
