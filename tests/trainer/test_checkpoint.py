@@ -1,4 +1,6 @@
+import lzma
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -6,7 +8,13 @@ import torch
 from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.trainer import checkpoint
 from fractalgen.trainer.checkpoint import SHIPPED, Weights, transfer
+from fractalgen.trainer.data.augment import AugmentConfig
+from fractalgen.trainer.inference import Classifier
 from fractalgen.trainer.models import backbone
+from fractalgen.trainer.objectives.supervised import Supervised
+from fractalgen.trainer.optimisers import Optimisers
+from fractalgen.trainer.run import Checkpoint
+from fractalgen.trainer.settings import TrainConfig
 
 PARTS = ("stem", "encoder", "decoder")
 
@@ -62,3 +70,20 @@ def test_a_missing_tensor_is_never_skipped(shipped):
     }
     with pytest.raises(FractalgenError, match="do not fit the encoder"):
         transfer(replace(shipped, tensors=tensors), backbone(shipped.spec), PARTS)
+
+
+def test_a_run_of_format_version_1_still_opens(tmp_path):
+    """Its large tensors are constant, so that it packs small."""
+    for packed in (Path(__file__).parents[1] / "fixtures" / "run-v1").glob("*.xz"):
+        (tmp_path / packed.stem).write_bytes(lzma.decompress(packed.read_bytes()))
+    classifier, saved = Classifier.load(tmp_path, "cpu"), Checkpoint.load(tmp_path)
+    assert (classifier.spec.name, classifier.classes.names[:2], saved.step) == (
+        "kpconv-lite",
+        ["ground", "vegetation"],
+        2,
+    )
+    model = Supervised(backbone(classifier.spec), AugmentConfig(), torch.float32, classifier.weights.rows)
+    model.load_state_dict(saved.model)
+    optimisers = Optimisers(model, TrainConfig(), torch.float32)
+    optimisers.restore(saved.optimiser)
+    assert optimisers.state().keys() == saved.optimiser.keys()
