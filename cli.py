@@ -76,7 +76,9 @@ _training = _options(
     click.option("--steps", type=_COUNT, help="Optimiser steps."),
     click.option("--batch", type=_COUNT, help="Crops a step, over all processes."),
     click.option("--lr", type=float, help="Peak learning rate."),
-    click.option("--features", metavar="LIST", help="Any of heights,returns,intensity,colour,normals,xyz."),
+    click.option(
+        "--features", metavar="LIST", help="Any of heights,walls,returns,intensity,colour,normals,xyz."
+    ),
     click.option("--seed", type=click.IntRange(min=0)),
     _device,
     click.option("--config", type=_FILE, help="Training settings in TOML."),
@@ -170,6 +172,7 @@ def export(**options: Any) -> None:
     default="supervised",
 )
 @click.option("--init", metavar="RUN|FILE|shipped|none", default="none", help="Weights to start from.")
+@click.option("--until", type=_COUNT, metavar="STEP", help="Stop after this step; the run can be continued.")
 @_training
 def pretrain(**options: Any) -> None:
     """Train a model on shards."""

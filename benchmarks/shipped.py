@@ -12,6 +12,7 @@ import numpy as np
 
 from fractalgen.generator.recipes import make_scene
 from fractalgen.generator.recipes.survey import CLASSES
+from fractalgen.trainer.inference import Classifier
 from fractalgen.trainer.jobs.evaluate import evaluate
 from fractalgen.trainer.jobs.predict import classify, predict
 
@@ -78,6 +79,22 @@ def hard_cases(weights: str) -> None:
         )
 
 
+def block_borders(weights: str) -> None:
+    """Errors within 2 m of a border between blocks, against the rest, in simulated towns."""
+    classifier, wrong, near = Classifier.load(weights), [], []
+    for index in range(4):
+        scene = make_scene("survey", index, 99, {"land_use": "suburb", "density": 10, "width": 380})
+        floor = classifier.floor()
+        floor.add(scene.xyz)
+        for block, probabilities in classifier.blocks(lambda box, s=scene: s.take(box.holds(s.xyz)), floor):
+            xy = block.xyz[:, :2]
+            inner = np.abs(xy).max(1) < 180  # the scene's own edge is no border
+            wrong.append((probabilities.argmax(1) != block.codes)[inner])
+            near.append((np.minimum(xy - xy.min(0), xy.max(0) - xy).min(1) < 2)[inner])
+    errors, border = np.concatenate(wrong), np.concatenate(near)
+    print(f"errors at block borders {errors[border].mean():.2%}, and inside {errors[~border].mean():.2%}")
+
+
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.option("--weights", default="shipped")
@@ -97,6 +114,7 @@ def main(data: Path, weights: str, test: bool) -> None:
         )
     other_classes(weights, [data / "airborne" / "train", data / "airborne" / "val"])
     hard_cases(weights)
+    block_borders(weights)
 
 
 if __name__ == "__main__":

@@ -142,9 +142,7 @@ class Classifier:
             [math.floor(low / step) * step for low in (box.west, box.south, scene.xyz[:, 2].min())]
         )
         seen = Scene(xyz=scene.xyz, codes=scene.codes, columns=self._columns(scene))
-        return _Block(
-            scene, inside, Crop.of(seen, origin, floor if "heights" in self.spec.features else None)
-        )
+        return _Block(scene, inside, Crop.of(seen, origin, floor if self.spec.needs_floor else None))
 
     def _columns(self, scene: Scene) -> dict[str, NDArray]:
         if missing := [name for name in self.required if name not in scene.columns]:

@@ -28,6 +28,9 @@ from fractalgen.trainer.team import Team
 CHECKPOINT_SECONDS = 60.0
 _LOG_STEPS = 10
 _WORKERS_A_GPU = 12
+_AUGMENTING = 2
+"""Keeps these random streams apart from those that choose the crops."""
+_NOTE = "loss {loss:.3f}, accuracy {accuracy:.1f}, {points_per_second:,.0f} points/s"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -38,6 +41,7 @@ class Training:
         weights: Describes the model; its tensors are filled in when it is saved.
         validate: Gives the mIoU of some weights, alike on all ranks. Without it, the last are kept.
         validate_start: Whether the start itself may be the best, as it has a trained head.
+        until: The step to stop after, if that is before the last.
     """
 
     objective: Objective
@@ -48,6 +52,7 @@ class Training:
     weights: Weights
     validate: Callable[[Weights], float] | None = None
     validate_start: bool = False
+    until: int | None = None
 
     def run(self) -> None:
         config, team = self.config, self.team
@@ -56,10 +61,12 @@ class Training:
         first, best = self._resume(optimisers)
         if team.total(torch.tensor([first, first**2])).tolist() != [first * team.size, first**2 * team.size]:
             raise FractalgenError(f"the processes see different checkpoints in {self.out}; share that folder")
-        if first == config.steps:
-            return self._say(f"{self.out} has finished its {first:,} steps")
+        last = min(self.until or config.steps, config.steps)
+        if first >= last:
+            self._say(f"{self.out} has finished its {first:,} steps")
+            return
         model = DistributedDataParallel(self.objective) if team.size > 1 else self.objective
-        steps = range(first, config.steps)
+        steps = range(first, last)
         batches = self.stream.batches(steps, team.device, self._workers())
         validations = {
             math.ceil(config.steps * (i + 1) / config.validations) for i in range(config.validations)
@@ -67,11 +74,11 @@ class Training:
 
         with ExitStack() as stack:
             log = stack.enter_context(closing(Log(self.out, first))) if team.leads else None
-            advance = stack.enter_context(progress("training", config.steps, first)) if team.leads else None
+            advance = stack.enter_context(progress("training", last, first)) if team.leads else None
             if self.validate_start and not first:
                 best = self._validate(0, best, log)
             meter, note, saved = _Meter(), "", time.monotonic()
-            for done in range(first + 1, config.steps + 1):
+            for done in range(first + 1, last + 1):
                 started = time.perf_counter()
                 sums = self._gradient(model, batches, done - 1)
                 sums = torch.cat([team.total(sums), optimisers.clip()[None]])
@@ -86,36 +93,29 @@ class Training:
 
                 if done % _LOG_STEPS == 0 or done == config.steps:
                     means = meter.recent()
-                    note = (
-                        "loss {loss:.3f}, accuracy {accuracy:.1f}, {points_per_second:,.0f} points/s".format(
-                            **means
-                        )
-                    )
+                    note = _NOTE.format(**means)
                     if log:
                         log.add(done, lr=optimisers.rate(done - 1), **means)
                     if done == (first // _LOG_STEPS + 3) * _LOG_STEPS:
-                        left = (config.steps - done) * points / means["points_per_second"]
+                        left = (last - done) * points / means["points_per_second"]
                         self._say(f"expected time: {timedelta(seconds=round(left))} more")
-                if done in validations:
+                if done in validations or done == last:
                     best = self._validate(done, best, log)
-                if team.leads and (done in validations or time.monotonic() - saved > CHECKPOINT_SECONDS):
+                due = done in validations or done == last or time.monotonic() - saved > CHECKPOINT_SECONDS
+                if team.leads and due:
                     self._save(done, best, optimisers)
                     saved = time.monotonic()
                 if advance:
                     advance(note=note)
         self._say(f"trained at {meter.speed:,.0f} input points a second, loading included")
-        return self._say(
-            f"wrote {self.out / WEIGHTS}" + ("" if best is None else f", with {best:.2f} mIoU on val")
-        )
+        self._say(f"wrote {self.out / WEIGHTS}" + ("" if best is None else f", with {best:.2f} mIoU on val"))
 
     def _gradient(self, model: nn.Module, batches: Iterator[Batch], step: int) -> Tensor:
         """Add up a step's passes. Returns this rank's share of the loss and the accuracy, and its points."""
         sums = torch.zeros(3, device=self.team.device)
         for part in range(self.stream.passes):
-            batch, rng = (
-                next(batches),
-                np.random.default_rng([self.config.seed, step, self.team.rank, part, 2]),
-            )
+            batch = next(batches)
+            rng = np.random.default_rng([self.config.seed, step, self.team.rank, part, _AUGMENTING])
             torch.manual_seed(rng.integers(2**63))  # for dropout
             share = len(batch.sizes) / self.config.batch
             postponed = isinstance(model, DistributedDataParallel) and part + 1 < self.stream.passes

@@ -90,7 +90,8 @@ def compose(site: Site, land_use: LandUse, slope: float | None, hall_length: flo
     else:
         gradient = math.tan(math.radians(slope))
         relief.raise_relief(land, dice, gradient, 1.0, uphill)
-    relief.roughen(land, dice, gradient)
+    if slope != 0:
+        relief.roughen(land, dice, gradient)
     level = gradient < 0.06
     contour = uphill + QUARTER_TURN + dice.around(0.3) * dice.chance(0.5)
 

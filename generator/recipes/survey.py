@@ -1,7 +1,7 @@
 """The ``survey`` recipe: landscapes made from formulas, as an airborne scanner sees them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
@@ -33,6 +33,8 @@ NARROWEST, WIDEST = 40.0, 400.0
 SMALL_TILE, SMALL_TILE_CHANCE, SMALL_TILE_DENSITY = (40.0, 60.0), 0.1, 4.0
 WIDE_TILE_CHANCE = 0.03
 HALL_TILE = (130.0, 300.0)
+PLAINS: dict[LandUse, float] = {"barren": 3, "farmland": 1, "industry": 1}
+WIDE_HALL = (90.0, 180.0)
 HALL_ROOM = 1.3
 """The least width of a scene over the length of the hall that is asked for."""
 SIZE_SPREAD = (0.3, 1.8)
@@ -64,6 +66,10 @@ class Config:
     land_use: LandUse | None = None
     hall_length: float | None = None
     """Metres. A square hall this long, with a flat roof, then stands in the middle of each scene."""
+    wide_halls: float = 0.0
+    """The share of scenes that are given to such a hall, of a drawn length."""
+    plains: float = 0.0
+    """The share of scenes on dead level land, such as airfields and polders, which looks like water."""
     ground_band: tuple[float, float] = (0.08, 0.45)
     """Metres up to which plants are labelled as ground, in dense and in sparse surveys."""
 
@@ -73,6 +79,8 @@ class Config:
             "density": DENSITY,
             "width": (20, 1_000),
             "slope": (0, 60),
+            "wide_halls": (0, 1),
+            "plains": (0, 1),
             "hall_length": (10, self.width or WIDEST),
         }
         for name, (low, high) in limits.items():
@@ -82,6 +90,8 @@ class Config:
             self.land_use in (None, *LANDSCAPES), "land_use", self.land_use, f"one of {', '.join(LANDSCAPES)}"
         )
         require(all(0 <= h <= 2 for h in self.ground_band), "ground_band", self.ground_band, "from 0 to 2")
+        drawn = self.width is None and self.density is None
+        require(drawn or not self.wide_halls, "wide_halls", self.wide_halls, "0 with a width or a density")
         if self.density is not None:
             side = self.width or max(HALL_ROOM * (self.hall_length or 0), NARROWEST)
             most = MOST_PULSES / side**2
@@ -105,7 +115,7 @@ def scene(assets: Assets[Config], index: int) -> Scene:
 
 
 def _tile(assets: Assets[Config], dice: Dice) -> Scene:
-    config = assets.config
+    config = _special(assets.config, dice)
     land_use = config.land_use or landscape.draw_land_use(dice)
     density, width = _size(config, dice, land_use, float(assets.arrays["pulses"][0]))
     site = Site(Land(width, _within(CELL, 0.9 / math.sqrt(density))), dice, density)
@@ -113,6 +123,16 @@ def _tile(assets: Assets[Config], dice: Dice) -> Scene:
     crowns = vegetation.grow(site)
     points = scan(site, crowns, assets.arrays["species"], Scanner.draw(dice, density, config.ground_band))
     return points if config.width else _trimmed(points, dice, width)
+
+
+def _special(config: Config, dice: Dice) -> Config:
+    """The settings of one scene, which may be a plain or be given to a wide hall."""
+    if config.plains and dice.chance(config.plains):
+        return replace(config, slope=0.0, land_use=dice.pick(PLAINS))
+    if config.wide_halls and dice.chance(config.wide_halls):
+        slope = dice.pick({0.0: 1, dice.between(0, 3): 1})
+        return replace(config, slope=slope, land_use="hall", hall_length=dice.between(*WIDE_HALL))
+    return config
 
 
 def _typical_pulses(config: Config) -> float:

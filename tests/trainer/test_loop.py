@@ -113,3 +113,10 @@ def test_two_processes_share_an_uneven_batch_and_one_validation_tile(labelled_ti
     assert start["val_miou"] == pytest.approx(lone_start["val_miou"], abs=0.01)
     assert trained["loss"] == pytest.approx(lone_trained["loss"], rel=0.35)
     assert done.stderr.count("wrote ") == 1
+
+
+def test_a_run_that_was_stopped_on_purpose_continues(survey_shards, tmp_path):
+    pretrain(survey_shards, tmp_path, preset="debug", steps=4, until=3)
+    assert Weights.load(tmp_path).provenance["step"] == 3
+    pretrain(survey_shards, tmp_path, preset="debug", steps=4)
+    assert Weights.load(tmp_path).provenance["step"] == 4

@@ -20,7 +20,7 @@ class Crop(NamedTuple):
 
     Attributes:
         xyz: (n, 3) float32, metres from an origin near the crop.
-        columns: (n,) columns of the scene, and "floor", the (n, HEIGHTS) float32 heights of ``Floor``.
+        columns: (n,) columns of the scene, and "floor", as ``Floor.heights`` gives it.
         labels: (n,) int32 class indices, or ``IGNORED``.
         label: The class of the whole scene, or ``IGNORED``.
     """

@@ -58,9 +58,7 @@ class Crops:
         if len(scene) > self.spec.points:
             distance = np.maximum(abs(scene.xyz[:, 0] - centre[0]), abs(scene.xyz[:, 1] - centre[1]))
             scene = scene.take(np.sort(distance.argpartition(self.spec.points)[: self.spec.points]))
-        crop = Crop.of(
-            scene, centre, self._floor(index) if "heights" in self.spec.features else None, self.classes
-        )
+        crop = Crop.of(scene, centre, self._floor(index) if self.spec.needs_floor else None, self.classes)
         crop.labels[scene.xyz[:, 0] > limit] = IGNORED
         return crop
 

@@ -2,7 +2,8 @@
 
 A network sees tens of metres, and the middle of a hall's roof looks like a field at that range. The
 morphological opening of the lowest points removes whatever is narrower than its window and leaves slopes as
-they are, so heights above it tell a roof from a hill, at the cost of a small raster.
+they are, so heights above it show a roof, at the cost of a small raster. They show a hilltop too. What tells
+the two apart is the way up: every path onto a roof climbs a wall.
 """
 
 from collections.abc import Iterator
@@ -20,6 +21,11 @@ HEIGHTS = 1 + len(WINDOWS)
 
 _TILE_BITS = 6
 _TILE = 1 << _TILE_BITS
+_LEVEL = 0.25
+"""Ways up start from the cells that lie within this many cell widths of the widest opening."""
+_GENTLE = 0.15
+"""The gradient that is no step, so that a slope that runs on across a gap in the data has no wall."""
+_SWEEPS = 6
 _PIT_REACH = 3
 """A cell is a pit, and stays out of the openings, if it lies a cell's width below nearly all this near."""
 
@@ -55,7 +61,11 @@ class Floor:
         return np.concatenate(cells), np.concatenate(counts)
 
     def heights(self, xyz: NDArray[np.float64]) -> NDArray[np.float32]:
-        """(n, HEIGHTS) metres above the own cell's lowest point and each opening, for a compact patch."""
+        """(n, HEIGHTS + 1) metres, for a compact patch.
+
+        A point's height above its cell's lowest point and above each opening, and last the highest step on
+        the easiest way up to its cell.
+        """
         x, y = xyz[:, 0], xyz[:, 1]
         first = np.floor(np.array([x.min(), y.min()]) / self.cell).astype(int) - REACH
         last = np.floor(np.array([x.max(), y.max()]) / self.cell).astype(int) + REACH
@@ -67,7 +77,8 @@ class Floor:
             eroded = ndimage.minimum_filter(solid, window, mode="nearest")
             eroded[solid == np.inf] = -np.inf
             levels[..., level] = ndimage.maximum_filter(eroded, window, mode="nearest")
-        return _above(np.ascontiguousarray(xyz), 1 / self.cell, corner, levels)
+        walls = _walls(solid, solid - _LEVEL * self.cell < levels[..., -1], _GENTLE * self.cell)
+        return _above(np.ascontiguousarray(xyz), 1 / self.cell, corner, levels, walls)
 
     def _join(self, key: tuple[int, int], low: NDArray[np.float32], count: NDArray[np.int32]) -> None:
         known = self._tiles.get(key)
@@ -140,9 +151,35 @@ def _without_pits(low: NDArray, depth: float) -> NDArray:
     return solid
 
 
+def _walls(low: NDArray, starts: NDArray, rise: float) -> NDArray:
+    """Over paths from a start, the least of their highest steps. Paths follow rows and columns, over gaps."""
+    walls = np.where(starts, np.float32(0), np.float32(np.inf))
+    for _ in range(_SWEEPS):
+        if not sum(
+            _sweep(a[::way], b[::way], rise) for a, b in ((low, walls), (low.T, walls.T)) for way in (1, -1)
+        ):
+            break
+    return walls
+
+
 @numba.njit(cache=True, nogil=True)
-def _above(xyz: NDArray, per_metre: float, corner: NDArray, levels: NDArray) -> NDArray:
-    heights = np.zeros((len(xyz), HEIGHTS), np.float32)
+def _sweep(low: NDArray, walls: NDArray, rise: float) -> int:
+    """Extend the paths from each row to the next, and count the cells that gain."""
+    last_low, last_wall, gains = low[0].copy(), walls[0].copy(), 0
+    for i in range(1, low.shape[0]):
+        for j in range(low.shape[1]):
+            last_low[j] += rise
+            if low[i, j] < np.inf:
+                wall = max(last_wall[j], low[i, j] - last_low[j])
+                gains += wall < walls[i, j]
+                walls[i, j] = min(wall, walls[i, j])
+                last_low[j], last_wall[j] = low[i, j], walls[i, j]
+    return gains
+
+
+@numba.njit(cache=True, nogil=True)
+def _above(xyz: NDArray, per_metre: float, corner: NDArray, levels: NDArray, walls: NDArray) -> NDArray:
+    heights = np.zeros((len(xyz), HEIGHTS + 1), np.float32)
     for point in range(len(xyz)):
         i = int(np.floor(xyz[point, 0] * per_metre)) - corner[0]
         j = int(np.floor(xyz[point, 1] * per_metre)) - corner[1]
@@ -150,4 +187,6 @@ def _above(xyz: NDArray, per_metre: float, corner: NDArray, levels: NDArray) -> 
             for level in range(HEIGHTS):
                 if abs(levels[i, j, level]) < np.inf:
                     heights[point, level] = xyz[point, 2] - levels[i, j, level]
+            if walls[i, j] < np.inf:
+                heights[point, HEIGHTS] = walls[i, j]
     return heights

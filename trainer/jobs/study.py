@@ -118,6 +118,8 @@ class _Runner:
         self, model: str, start: StartPlan, init: Weights | None, labels: Labels, seed: int, lr: float | None
     ) -> Weights:
         config = self._settings("finetune", self.shards, model)
+        if init and start.weights:  # a finished model keeps its inputs
+            config = replace(config, model=replace(config.model, features=init.spec.features))
         keep_head = config.keep_head and start.keep_head
         config = replace(config, seed=seed, lr=lr or config.lr, keep_head=keep_head, **asdict(labels))
         return self._trained(self.shards, "supervised", config, init)

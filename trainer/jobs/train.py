@@ -37,7 +37,13 @@ _VALIDATION_POINTS = 5_000_000
 
 
 def train(
-    shards: Shards, out: Path, objective: ObjectiveName, config: TrainConfig, init: Weights | None, team: Team
+    shards: Shards,
+    out: Path,
+    objective: ObjectiveName,
+    config: TrainConfig,
+    init: Weights | None,
+    team: Team,
+    until: int | None = None,
 ) -> None:
     manifest, spec = shards.manifest, config.model
     if missing := [name for name in columns_required(spec.features) if name not in manifest.columns]:
@@ -96,6 +102,7 @@ def train(
             weights=weights,
             validate=partial(validation_miou, shards, config, team) if validates else None,
             validate_start=start.keeps_head,
+            until=until,
         ).run()
 
 

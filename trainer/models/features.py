@@ -71,7 +71,16 @@ def _heights(batch: Batch, spec: ModelSpec) -> Tensor:
     levels = torch.cat(
         [low, ops.pool(z, parents, "max"), eroded, opened, highest, ops.reduce(low, near, "mean")], 1
     )
-    heights = torch.cat([z - ops.gather(levels, parents)[:, 0], batch.columns["floor"]], 1)
+    heights = torch.cat([z - ops.gather(levels, parents)[:, 0], batch.columns["floor"][:, :HEIGHTS]], 1)
+    return _squeezed(heights, spec)
+
+
+def _walls(batch: Batch, spec: ModelSpec) -> Tensor:
+    """The highest step on the easiest way up from the low ground."""
+    return _squeezed(batch.columns["floor"][:, HEIGHTS:], spec)
+
+
+def _squeezed(heights: Tensor, spec: ModelSpec) -> Tensor:
     return heights.abs().mul_(1 / (_FINE_HEIGHT * spec.cell)).add_(1).log_().mul_(1 / 3).copysign_(heights)
 
 
@@ -118,6 +127,7 @@ class Feature(NamedTuple):
 
 FEATURES: Mapping[str, Feature] = {
     "heights": Feature(6 + HEIGHTS, (), _heights),
+    "walls": Feature(1, (), _walls),
     "returns": Feature(3, ("return_number", "number_of_returns"), _returns),
     "intensity": Feature(1, ("intensity",), _intensity),
     "colour": Feature(3, ("red", "green", "blue"), _colour),

@@ -9,7 +9,7 @@ from fractalgen.generator.io.scene import Scale
 ModelName = Literal[
     "kpconv-lite", "kpconv", "kpconv-deform", "point-transformer", "pointnet", "pointnet2", "dgcnn"
 ]
-FeatureName = Literal["heights", "returns", "intensity", "colour", "normals", "xyz"]
+FeatureName = Literal["heights", "walls", "returns", "intensity", "colour", "normals", "xyz"]
 
 FLOOR_CELLS = 4
 """The side of a cell of ``Floor``, in a model's cells."""
@@ -34,3 +34,7 @@ class ModelSpec:
         require(4 <= self.crop / self.cell <= 4096, "crop", self.crop, f"4 to 4,096 cells of {self.cell} m")
         require(16 <= self.points <= 4_000_000, "points", self.points, "from 16 to 4,000,000")
         require(len(set(self.features)) == len(self.features), "features", self.features, "without repeats")
+
+    @property
+    def needs_floor(self) -> bool:
+        return not {"heights", "walls"}.isdisjoint(self.features)
