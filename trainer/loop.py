@@ -27,6 +27,9 @@ from fractalgen.trainer.team import Team
 
 CHECKPOINT_SECONDS = 60.0
 _LOG_STEPS = 10
+_SETTLING = 0.3
+"""A backbone that sees whole crops comes to lean on the statistics of its few crops a batch, which inference
+does not have. So for this last share of a run, its norms use their running statistics."""
 _WORKERS_A_GPU = 12
 _AUGMENTING = 2
 """Keeps these random streams apart from those that choose the crops."""
@@ -80,6 +83,7 @@ class Training:
             meter, note, saved = _Meter(), "", time.monotonic()
             for done in range(first + 1, last + 1):
                 started = time.perf_counter()
+                self._set_norms(done)
                 sums = self._gradient(model, batches, done - 1)
                 sums = torch.cat([team.total(sums), optimisers.clip()[None]])
                 optimisers.step(done - 1)  # before the host waits; a bad step is never saved
@@ -109,6 +113,12 @@ class Training:
                     advance(note=note)
         self._say(f"trained at {meter.speed:,.0f} input points a second, loading included")
         self._say(f"wrote {self.out / WEIGHTS}" + ("" if best is None else f", with {best:.2f} mIoU on val"))
+
+    def _set_norms(self, step: int) -> None:
+        if not self.objective.backbone.local and step > (1 - _SETTLING) * self.config.steps:
+            for module in self.objective.modules():
+                if isinstance(module, nn.BatchNorm1d):
+                    module.eval()
 
     def _gradient(self, model: nn.Module, batches: Iterator[Batch], step: int) -> Tensor:
         """Add up a step's passes. Returns this rank's share of the loss and the accuracy, and its points."""

@@ -78,7 +78,8 @@ _BLOCK_CROPS: Mapping[Scale, Table] = {
 }
 _CROPS: Mapping[str, Mapping[Scale, Table]] = {
     "kpconv-lite": {**_KERNEL_POINT_CROPS, "airborne": {}},
-    **dict.fromkeys(("kpconv", "kpconv-deform", "point-transformer"), _KERNEL_POINT_CROPS),
+    **dict.fromkeys(("kpconv", "kpconv-deform"), _KERNEL_POINT_CROPS),
+    "point-transformer": {scale: {**crops, "points": 8192} for scale, crops in _KERNEL_POINT_CROPS.items()},
     **dict.fromkeys(("pointnet", "pointnet2", "dgcnn"), _BLOCK_CROPS),
 }
 
