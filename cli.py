@@ -172,7 +172,6 @@ def export(**options: Any) -> None:
     default="supervised",
 )
 @click.option("--init", metavar="RUN|FILE|shipped|none", default="none", help="Weights to start from.")
-@click.option("--until", type=_COUNT, metavar="STEP", help="Stop after this step; the run can be continued.")
 @_training
 def pretrain(**options: Any) -> None:
     """Train a model on shards."""

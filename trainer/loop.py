@@ -44,7 +44,6 @@ class Training:
         weights: Describes the model; its tensors are filled in when it is saved.
         validate: Gives the mIoU of some weights, alike on all ranks. Without it, the last are kept.
         validate_start: Whether the start itself may be the best, as it has a trained head.
-        until: The step to stop after, if that is before the last.
     """
 
     objective: Objective
@@ -55,7 +54,6 @@ class Training:
     weights: Weights
     validate: Callable[[Weights], float] | None = None
     validate_start: bool = False
-    until: int | None = None
 
     def run(self) -> None:
         config, team = self.config, self.team
@@ -64,24 +62,22 @@ class Training:
         first, best = self._resume(optimisers)
         if team.total(torch.tensor([first, first**2])).tolist() != [first * team.size, first**2 * team.size]:
             raise FractalgenError(f"the processes see different checkpoints in {self.out}; share that folder")
-        last = min(self.until or config.steps, config.steps)
-        if first >= last:
+        if first >= config.steps:
             self._say(f"{self.out} has finished its {first:,} steps")
             return
         model = DistributedDataParallel(self.objective) if team.size > 1 else self.objective
-        steps = range(first, last)
-        batches = self.stream.batches(steps, team.device, self._workers())
+        batches = self.stream.batches(range(first, config.steps), team.device, self._workers())
         validations = {
             math.ceil(config.steps * (i + 1) / config.validations) for i in range(config.validations)
         }
 
         with ExitStack() as stack:
             log = stack.enter_context(closing(Log(self.out, first))) if team.leads else None
-            advance = stack.enter_context(progress("training", last, first)) if team.leads else None
+            advance = stack.enter_context(progress("training", config.steps, first)) if team.leads else None
             if self.validate_start and not first:
                 best = self._validate(0, best, log)
             meter, note, saved = _Meter(), "", time.monotonic()
-            for done in range(first + 1, last + 1):
+            for done in range(first + 1, config.steps + 1):
                 started = time.perf_counter()
                 self._set_norms(done)
                 sums = self._gradient(model, batches, done - 1)
@@ -101,11 +97,11 @@ class Training:
                     if log:
                         log.add(done, lr=optimisers.rate(done - 1), **means)
                     if done == (first // _LOG_STEPS + 3) * _LOG_STEPS:
-                        left = (last - done) * points / means["points_per_second"]
+                        left = (config.steps - done) * points / means["points_per_second"]
                         self._say(f"expected time: {timedelta(seconds=round(left))} more")
-                if done in validations or done == last:
+                if done in validations:
                     best = self._validate(done, best, log)
-                due = done in validations or done == last or time.monotonic() - saved > CHECKPOINT_SECONDS
+                due = done in validations or time.monotonic() - saved > CHECKPOINT_SECONDS
                 if team.leads and due:
                     self._save(done, best, optimisers)
                     saved = time.monotonic()

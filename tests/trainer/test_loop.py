@@ -115,8 +115,16 @@ def test_two_processes_share_an_uneven_batch_and_one_validation_tile(labelled_ti
     assert done.stderr.count("wrote ") == 1
 
 
-def test_a_run_that_was_stopped_on_purpose_continues(survey_shards, tmp_path):
-    pretrain(survey_shards, tmp_path, preset="debug", steps=4, until=3)
-    assert Weights.load(tmp_path).provenance["step"] == 3
-    pretrain(survey_shards, tmp_path, preset="debug", steps=4)
-    assert Weights.load(tmp_path).provenance["step"] == 4
+@pytest.mark.parametrize(("model", "learning_steps"), [("pointnet2", 7), ("kpconv-lite", 10)])
+def test_only_a_backbone_that_sees_whole_crops_settles_its_norms(
+    survey_shards, tmp_path, monkeypatch, model, learning_steps
+):
+    learning, forward = [], Supervised.forward
+
+    def watched(self, batch, rng):
+        learning.append(any(part.training for part in self.modules() if hasattr(part, "running_mean")))
+        return forward(self, batch, rng)
+
+    monkeypatch.setattr(Supervised, "forward", watched)
+    pretrain(survey_shards, tmp_path, preset="debug", model=model, config={"model": {"points": 300}})
+    assert learning == [True] * learning_steps + [False] * (10 - learning_steps)

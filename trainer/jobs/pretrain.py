@@ -18,14 +18,12 @@ def pretrain(
     *,
     objective: ObjectiveName = "supervised",
     init: str | Path = "none",
-    until: int | None = None,
     device: str | None = None,
     **options: Any,
 ) -> None:
     """Train a model on shards into the folder ``out``, or continue the run there.
 
     Args:
-        until: Stop after this step; the run can be continued.
         options: ``model``, ``preset``, ``config``, ``features``, and any field of ``TrainConfig``.
     """
     require(
@@ -37,4 +35,4 @@ def pretrain(
     data, start = Shards(shards), None if init == "none" else Weights.load(init)
     with joined(device) as team:
         config = settings("pretrain", data.manifest, team.device.type, start, **options)
-        train(data, Path(out), objective, config, start, team, until)
+        train(data, Path(out), objective, config, start, team)

@@ -43,7 +43,6 @@ def train(
     config: TrainConfig,
     init: Weights | None,
     team: Team,
-    until: int | None = None,
 ) -> None:
     manifest, spec = shards.manifest, config.model
     if missing := [name for name in columns_required(spec.features) if name not in manifest.columns]:
@@ -102,7 +101,6 @@ def train(
             weights=weights,
             validate=partial(validation_miou, shards, config, team) if validates else None,
             validate_start=start.keeps_head,
-            until=until,
         ).run()
 
 

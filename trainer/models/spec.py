@@ -20,7 +20,7 @@ class ModelSpec:
     """Every length inside a model is in cells, so its weights carry over to another scale."""
 
     name: ModelName = "kpconv-lite"
-    features: tuple[FeatureName, ...] = ("heights", "returns")
+    features: tuple[FeatureName, ...] = ("heights", "walls", "returns")
     scale: Scale = "airborne"
     cell: float = 0.5
     """The side of the first grid, in metres."""
