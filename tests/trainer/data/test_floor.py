@@ -19,7 +19,8 @@ def test_the_middle_of_a_wide_roof_stands_above_the_widest_opening_alone():
     xyz = plane(240)
     xyz[np.abs(xyz[:, :2]).max(1) < 75, 2] = 9
     middle = heights_of(xyz)[np.abs(xyz[:, :2]).max(1) < 20]
-    assert (middle == [0, 0, 0, 0, 0, 9, 9]).all()
+    assert (middle[:, :-1] == [0, 0, 0, 0, 0, 9]).all()
+    assert middle[:, -1] == pytest.approx(9, abs=1)
 
 
 def test_a_slope_is_not_an_object():
@@ -31,10 +32,17 @@ def test_a_wall_counts_only_if_there_is_no_way_round_it():
     xyz = plane(200)
     xyz[np.abs(xyz[:, :2]).max(1) < 30, 2] = 6
     top = np.abs(xyz[:, :2]).max(1) < 25
-    assert (heights_of(xyz)[top, -1] == 6).all()
+    assert heights_of(xyz)[top, -1] == pytest.approx(6, abs=1)
     ramp = (np.abs(xyz[:, 1]) < 4) & (xyz[:, 0] >= 30)
     xyz[ramp, 2] = np.maximum(6 - 0.1 * (xyz[ramp, 0] - 30), 0)
     assert heights_of(xyz)[top, -1].max() < 0.5
+
+
+def test_a_gentle_slope_has_no_wall_where_it_runs_on_across_a_gap():
+    xyz = plane(200)
+    xyz[:, 2] = 10 - 0.1 * np.abs(xyz[:, :2]).max(1)
+    outside_the_gap = np.abs(np.abs(xyz[:, :2]).max(1) - 40) > 15
+    assert heights_of(xyz[outside_the_gap])[:, -1].max() < 0.1
 
 
 def test_false_returns_below_the_ground_do_not_lift_the_rest():

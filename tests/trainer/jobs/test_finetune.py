@@ -38,7 +38,7 @@ def test_the_chain_from_fractals_to_a_classified_file(command, finetune, labelle
         tmp_path / "shards",
     )
     command("pretrain", "--shards", tmp_path / "shards", "--preset", "debug", "--out", tmp_path / "start")
-    assert "stem kept (new features: returns), encoder kept, decoder kept, head new" in finetune(
+    assert "stem kept (new features: returns, walls), encoder kept, decoder kept, head new" in finetune(
         "--init", tmp_path / "start", "--steps", 30
     )
     by_model = scores(command, tmp_path / "run", "--data", labelled_tiles)
