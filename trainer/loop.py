@@ -43,7 +43,8 @@ class Training:
     Attributes:
         weights: Describes the model; its tensors are filled in when it is saved.
         validate: Gives the mIoU of some weights, alike on all ranks. Without it, the last are kept.
-        validate_start: Whether the start itself may be the best, as it has a trained head.
+        tuning: Whether the start has a trained head. It may then be the best itself, and its norms keep their
+            statistics, which a few tiles would make their own.
     """
 
     objective: Objective
@@ -53,7 +54,7 @@ class Training:
     out: Path
     weights: Weights
     validate: Callable[[Weights], float] | None = None
-    validate_start: bool = False
+    tuning: bool = False
 
     def run(self) -> None:
         config, team = self.config, self.team
@@ -74,7 +75,7 @@ class Training:
         with ExitStack() as stack:
             log = stack.enter_context(closing(Log(self.out, first))) if team.leads else None
             advance = stack.enter_context(progress("training", config.steps, first)) if team.leads else None
-            if self.validate_start and not first:
+            if self.tuning and not first:
                 best = self._validate(0, best, log)
             meter, note, saved = _Meter(), "", time.monotonic()
             for done in range(first + 1, config.steps + 1):
@@ -111,7 +112,8 @@ class Training:
         self._say(f"wrote {self.out / WEIGHTS}" + ("" if best is None else f", with {best:.2f} mIoU on val"))
 
     def _set_norms(self, step: int) -> None:
-        if not self.objective.backbone.local and step > (1 - _SETTLING) * self.config.steps:
+        settling = not self.objective.backbone.local and step > (1 - _SETTLING) * self.config.steps
+        if settling or self.tuning:
             for module in self.objective.modules():
                 if isinstance(module, nn.BatchNorm1d):
                     module.eval()

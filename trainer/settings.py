@@ -101,7 +101,7 @@ _SCHEDULES: Mapping[str, Mapping[Stage, Table]] = {
     "debug": {"pretrain": _DEBUG, "finetune": _DEBUG},
 }
 _PRETRAINING: Mapping[str, Table] = {"cpu": {"steps": 4000}, "cuda": {"steps": 30_000, "batch": 16}}
-_TUNING_LR = 0.0015
+_TUNING_LR = 0.0005
 """For a start that already knows the task's classes."""
 
 

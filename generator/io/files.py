@@ -69,24 +69,22 @@ def declares_units(path: str | Path) -> bool:
     return format_of(path) is las and read_crs(LasFile(path)).readable
 
 
-def files_under(folder: Path, *, recursive: bool = True) -> list[Path]:
+def files_under(folder: Path) -> list[Path]:
     """The files in a folder, sorted, through links and without hidden ones."""
     found, seen = [], set()
     for root, folders, names in os.walk(folder, onerror=_raise, followlinks=True):
         seen.add(Path(root).resolve())
         folders[:] = sorted(
-            name
-            for name in folders
-            if recursive and name[0] != "." and Path(root, name).resolve() not in seen
+            name for name in folders if name[0] != "." and Path(root, name).resolve() not in seen
         )
         found += [Path(root, name) for name in names if name[0] != "."]
     return sorted(found)
 
 
-def point_files(folder: str | Path, *, recursive: bool = True) -> list[Path]:
+def point_files(folder: str | Path) -> list[Path]:
     """The point files in a folder, sorted. Text without rows of numbers is left out, with a notice."""
     found = []
-    for path in files_under(Path(folder), recursive=recursive):
+    for path in files_under(Path(folder)):
         module = FORMATS.get(path.suffix.lower())
         if module is text and not text.holds_points(path):
             say(f"{path} has no rows of coordinates and is left out")

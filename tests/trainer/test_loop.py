@@ -128,3 +128,12 @@ def test_only_a_backbone_that_sees_whole_crops_settles_its_norms(
     monkeypatch.setattr(Supervised, "forward", watched)
     pretrain(survey_shards, tmp_path, preset="debug", model=model, config={"model": {"points": 300}})
     assert learning == [True] * learning_steps + [False] * (10 - learning_steps)
+
+
+@pytest.mark.parametrize("keep_head", [True, False])
+def test_a_start_keeps_its_norms_statistics_with_its_head(survey_shards, tmp_path, keep_head):
+    pretrain(survey_shards, tmp_path, preset="debug", steps=2, init="shipped", keep_head=keep_head)
+    before, after = Weights.load("shipped").tensors, Weights.load(tmp_path).tensors
+    changed = {name.rpartition(".")[2] for name in before if not torch.equal(before[name], after[name])}
+    assert "weight" in changed
+    assert ("running_mean" in changed) != keep_head

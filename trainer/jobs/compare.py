@@ -26,7 +26,7 @@ def holds_point_files(path: Path) -> bool:
         return not any((path / name).exists() for name in (WEIGHTS, SETTINGS)) and bool(
             files.point_files(path)
         )
-    return path.is_file() and path in files.point_files(path.parent, recursive=False)
+    return path.is_file() and path.suffix.lower() in files.FORMATS
 
 
 def compare(classified: Path, reference: Path, classes: str | None, split: str | None) -> Scores:

@@ -100,7 +100,7 @@ def train(
             out=out,
             weights=weights,
             validate=partial(validation_miou, shards, config, team) if validates else None,
-            validate_start=start.keeps_head,
+            tuning=start.keeps_head,
         ).run()
 
 

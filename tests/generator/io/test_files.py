@@ -33,7 +33,6 @@ def test_a_folder_lists_its_point_files_once_through_links(tmp_path):
         (tmp_path / name).write_text("Flown in 2020")
     (tmp_path / "a.txt").write_text("1 2 3\n")
     assert [path.name for path in files.point_files(tmp_path)] == ["a.txt", "b.laz", "c.PLY"]
-    assert [path.name for path in files.point_files(tmp_path, recursive=False)] == ["a.txt", "b.laz"]
 
 
 def test_text_in_degrees_and_an_unknown_suffix_are_refused(tmp_path):
