@@ -24,7 +24,7 @@ WEIGHTS = "weights.safetensors"
 SHIPPED = Path(__file__).parent / "weights" / "kpconv-lite.safetensors"
 
 _KEY = "fractalgen"
-_BY_FEATURE = ".by_feature."
+_BY_FEATURE = "by_feature."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

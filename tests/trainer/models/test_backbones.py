@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch import nn
 
+from fractalgen.trainer.checkpoint import Weights, transfer
 from fractalgen.trainer.data.batch import Batch, Crop
 from fractalgen.trainer.models import BACKBONES, backbone, point_transformer
 from fractalgen.trainer.models.features import inputs
@@ -110,6 +111,19 @@ def test_only_named_weights_of_the_stem_depend_on_the_features(model):
     assert not any(
         isinstance(m, ByFeature) for part in (model.encoder, model.decoder) for m in part.modules()
     )
+
+
+def test_its_weights_carry_over_to_other_features(model):
+    tensors = {f"backbone.{name}": tensor for name, tensor in model.state_dict().items()}
+    weights, other = (
+        Weights(spec=model.spec, tensors=tensors),
+        backbone(replace(model.spec, features=("xyz",))),
+    )
+    assert transfer(weights, other, ("stem", "encoder", "decoder")) == [
+        "stem kept (new features: xyz; dropped features: colour)",
+        "encoder kept",
+        "decoder kept",
+    ]
 
 
 @pytest.mark.parametrize("sizes", [(1,), (2,), (150, 1, 2, 7)])
