@@ -1,4 +1,4 @@
-"""The figures of the shipped model's card, from ``predict``'s own classes with every class written.
+"""The figures of the shipped model's card.
 
 python benchmarks/shipped.py DATA [--weights RUN]     where DATA holds airborne/ and isprs/
 """
@@ -42,8 +42,10 @@ def other_classes(weights: str, folders: list[Path]) -> None:
     print("class     false alarms per 10,000 points of ground, vegetation or building   precision  recall")
     for name, code in OWN_CODES.items():
         said, right = predicted == code, (predicted == code) & (reference == code)
-        shares = f"{right.sum() / said.sum():9.1%} {right.sum() / (reference == code).sum():7.1%}"
-        print(f"{name:9} {1e4 * said[other].mean():8.1f}", shares if name in LABELLED else "")
+        row = f"{name:9} {1e4 * said[other].mean():8.1f}"
+        if name in LABELLED:
+            row += f" {right.sum() / said.sum():9.1%} {right.sum() / (reference == code).sum():7.1%}"
+        print(row)
     plants = [
         np.isin(codes, (3, 4, 5))
         for pair in zip(truth, written, strict=True)
@@ -112,7 +114,7 @@ def main(data: Path, weights: str, test: bool) -> None:
             "  ground error:",
             {k: round(v, 2) for k, v in ground_errors(weights, data / "airborne", split).items()},
         )
-    other_classes(weights, [data / "airborne" / "train", data / "airborne" / "val"])
+    other_classes(weights, [data / "airborne" / "train", data / "airborne" / "val", data / "isprs"])
     hard_cases(weights)
     block_borders(weights)
 

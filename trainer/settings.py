@@ -47,7 +47,7 @@ class TrainConfig:
     tiles: tuple[str, ...] = ()
     """The names of the training scenes to use; all by default."""
     trusted: tuple[str, ...] = ()
-    """The classes that ``predict`` writes by default, with 1 for the rest; all by default."""
+    """The classes that ``predict`` writes by default; all by default."""
     validations: int = 5
     seed: int = 0
     precision: Precision = "auto"

@@ -14,7 +14,7 @@ from fractalgen.generator.io.errors import FractalgenError
 IGNORED = -1
 """The class index of a code that a map does not list."""
 
-UNCLASSIFIED, GROUND = 1, 2
+UNCLASSIFIED, GROUND, WATER = 1, 2, 9
 LOW_VEGETATION, MEDIUM_VEGETATION, HIGH_VEGETATION = 3, 4, 5
 LOW_NOISE, HIGH_NOISE = 7, 18
 VEGETATION = (LOW_VEGETATION, MEDIUM_VEGETATION, HIGH_VEGETATION)

@@ -36,6 +36,8 @@ def test_a_class_that_is_only_predicted_counts_as_zero():
             True,
             {"ground": [0], "vegetation": [2, 1], "building": [], "bridge": [3]},
         ),
+        ("ground=2 other=1,3,4,5,6", True, {"water": [0], "vehicle": [1]}),
+        ("ground=2 sea=9 other=1,3,4,5,6", True, {"water": [1]}),
         ("non_ground=1 ground=2", False, {"ground": [1], "vegetation": [0], "building": [0], "bridge": [0]}),
     ],
 )

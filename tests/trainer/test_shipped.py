@@ -29,9 +29,17 @@ def test_ground_stays_off_the_middle_of_a_150_m_flat_roof(density):
     assert ground[from_middle > 75].mean() > 0.95
 
 
-def test_it_beats_smrf_on_the_isprs_samples(real_data):
+@pytest.mark.parametrize("density", [0.1, 1, 20, 1000])
+def test_a_dead_level_plain_is_ground(density):
+    half = np.sqrt(20_000 / density) / 2
+    assert (
+        classify(np.random.default_rng(2).uniform(-1, 1, (20_000, 3)) * (half, half, 0.02)) == 2
+    ).mean() > 0.99
+
+
+def test_it_finds_the_ground_of_the_isprs_samples(real_data):
     scenes = evaluate("shipped", data=real_data / "isprs", classes="ground=2 object=1,3,4,5,6").scenes
-    assert np.mean([100 - scores.accuracy for scores in scenes.values()]) < 5.39
+    assert np.mean([100 - scores.accuracy for scores in scenes.values()]) <= 4
 
 
 def test_it_classifies_the_airborne_task_with_no_labels(real_data):

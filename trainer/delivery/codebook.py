@@ -19,6 +19,7 @@ from fractalgen.generator.io.classes import (
 )
 from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.io.scene import Scene
+from fractalgen.trainer.matching import taken_for_ground
 
 VEGETATION_HEIGHTS = (0.5, 2.0)
 """Metres above ground at which medium and high vegetation start."""
@@ -70,6 +71,9 @@ class Codebook:
             for name in usual
         }
         ground = next((written[name][0] for name in usual if usual[name] == (GROUND,)), GROUND)
+        for entry in classes:
+            if taken_for_ground(entry, trusted) and not all_classes and entry.name not in chosen:
+                written[entry.name] = (ground,)
         words = _parse_keep(keep)
         return cls(
             written=written,

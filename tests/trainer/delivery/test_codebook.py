@@ -5,7 +5,7 @@ from fractalgen.generator.io.classes import ClassMap, PointClass
 from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.trainer.delivery.codebook import Codebook
 
-ASPRS = {"ground": 2, "vegetation": 5, "building": 6, "car": 1, "wire": 14, "noise": 7}
+ASPRS = {"ground": 2, "vegetation": 5, "building": 6, "car": 1, "wire": 14, "noise": 7, "water": 9}
 CLASSES = ClassMap(
     tuple(PointClass(name=n, codes=(i,), asprs=a) for i, (n, a) in enumerate(ASPRS.items(), 20))
 )
@@ -25,6 +25,13 @@ def test_classes_that_are_written_as_one_code_pool_their_probabilities():
     assert written(probabilities) == (1, 0.6)
     assert written(probabilities, all_classes=True) == (6, 0.4)
     assert written(probabilities, codes="Wire = 6") == (6, 0.75)
+
+
+def test_untrusted_water_is_ground_unless_it_is_asked_for():
+    probabilities = {"ground": 0.2, "water": 0.8}
+    assert written(probabilities) == (2, 1.0)
+    assert written(probabilities, codes="ground=8") == (8, 1.0)
+    assert written(probabilities, codes="water=9") == written(probabilities, all_classes=True) == (9, 0.8)
 
 
 @pytest.mark.parametrize(
