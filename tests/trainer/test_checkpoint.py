@@ -55,7 +55,7 @@ def test_a_newer_format_is_refused(shipped, tmp_path, monkeypatch):
 def test_other_features_keep_the_rest_and_start_at_zero(shipped):
     model = backbone(replace(shipped.spec, features=("colour", "heights")))
     assert transfer(shipped, model, PARTS) == [
-        "stem kept (new features: colour; dropped features: returns)",
+        "stem kept (new features: colour; dropped features: returns, walls)",
         "encoder kept",
         "decoder kept",
     ]

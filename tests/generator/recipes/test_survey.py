@@ -85,7 +85,7 @@ def test_scenes_average_the_points_asked_for_over_a_wide_range_of_sizes(scenes):
 )
 def test_the_mean_size_can_be_set(settings):
     assets = survey.prepare(survey.Config(**settings), 0)
-    sizes = [len(survey.scene(assets, index)) for index in range(60)]
+    sizes = [len(survey.scene(assets, index)) for index in range(200)]
     assert np.mean(sizes) == pytest.approx(settings["points"], rel=0.25)
 
 

@@ -70,7 +70,7 @@ def training_step():
         for size in sizes:
             xyz = random.uniform(-0.5, 0.5, (size, 3)) * (width, width, 1)
             xyz[:, 2] += xyz[:, 0] / 4
-            columns = {"floor": random.uniform(0, 2, (size, HEIGHTS)).astype(np.float32)}
+            columns = {"floor": random.uniform(0, 2, (size, HEIGHTS + 1)).astype(np.float32)}
             crops.append(Crop(xyz.astype(np.float32), columns, np.zeros(size, np.int32)))
         torch.manual_seed(0)
         spec = ModelSpec(name=name)
