@@ -46,6 +46,8 @@ class Stencil:
 def kpconv(values: Tensor, weight: Tensor, stencil: Stencil) -> Tensor:
     """Convolve (n, c) values with a (k, c, d) float32 weight: (q, d), in the values' type."""
     _, inputs, outputs = weight.shape
+    if values.shape[1] != inputs:  # the kernels would write past their buffers
+        raise ValueError(f"the values have {values.shape[1]} channels, and the weight takes {inputs}")
     spare_inputs, spare_outputs = -inputs % CHANNEL_MULTIPLE, -outputs % CHANNEL_MULTIPLE
     if spare_inputs or spare_outputs:
         weight = functional.pad(weight, (0, spare_outputs, 0, spare_inputs))

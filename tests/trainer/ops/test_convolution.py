@@ -24,3 +24,8 @@ def test_a_stem_gets_its_gradient_without_one_for_the_input(agree, stencil, devi
     values = torch.randn(213, 16, device=device)
     fast, plain = (lambda w, module=module: module.kpconv(values, w, stencil) for module in (ops, reference))
     agree(fast, plain, (15, 16, 32))
+
+
+def test_values_of_another_width_are_refused_before_a_kernel_runs():
+    with pytest.raises(ValueError, match="16 channels, and the weight takes 17"):
+        ops.kpconv(torch.zeros(4, 16), torch.zeros(15, 17, 32), None)
