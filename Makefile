@@ -28,9 +28,9 @@ $(INSTALLED): pyproject.toml
 	touch $@
 
 demo: $(INSTALLED)
-	$(FRACTALGEN) build --scenes 150 --out demo/shards
-	$(FRACTALGEN) pretrain --shards demo/shards --out demo/pretrain --steps 120 --batch 2
-	$(FRACTALGEN) finetune demo --data demo/tiles --init demo/pretrain --out demo/finetune --steps 40 --batch 2
+	$(FRACTALGEN) build --scenes 300 --out demo/shards
+	$(FRACTALGEN) pretrain --shards demo/shards --out demo/pretrain --steps 300 --batch 2
+	$(FRACTALGEN) finetune demo --data demo/tiles --init demo/pretrain --out demo/finetune --steps 120 --batch 2
 	$(FRACTALGEN) predict demo/tiles/test --weights demo/finetune --out demo/classified
 	$(FRACTALGEN) show demo/classified/tile_8.laz --out demo/classified.png
 	$(FRACTALGEN) evaluate demo/finetune --data demo/tiles
