@@ -78,4 +78,4 @@ def test_a_file_is_checked_against_its_own_scale(choose):
 def test_returns_that_training_never_sees_get_no_weights():
     bare = SimpleNamespace(scale="airborne", columns=())
     assert settings("finetune", bare, "cpu", None).model.features == ("heights", "walls")
-    assert settings("finetune", bare, "cpu", weights()).model.features == ModelSpec().features
+    assert settings("finetune", bare, "cpu", weights()).model.features == ("heights", "walls", "returns")

@@ -3,6 +3,9 @@ import pytest
 
 from fractalgen.trainer.data.floor import Floor
 
+RISE = 0.3
+"""Taken off a wall for each cell of the step up it. The easiest step crosses empty cells."""
+
 
 def plane(side, slope=0.0):
     xy = np.random.default_rng(0).uniform(-side / 2, side / 2, (side * side, 2))
@@ -20,7 +23,7 @@ def test_the_middle_of_a_wide_roof_stands_above_the_widest_opening_alone():
     xyz[np.abs(xyz[:, :2]).max(1) < 75, 2] = 9
     middle = heights_of(xyz)[np.abs(xyz[:, :2]).max(1) < 20]
     assert (middle[:, :-1] == [0, 0, 0, 0, 0, 9]).all()
-    assert middle[:, -1] == pytest.approx(9, abs=1)
+    assert middle[:, -1] == pytest.approx(9 - 3 * RISE)
 
 
 def test_a_slope_is_not_an_object():
@@ -32,7 +35,7 @@ def test_a_wall_counts_only_if_there_is_no_way_round_it():
     xyz = plane(200)
     xyz[np.abs(xyz[:, :2]).max(1) < 30, 2] = 6
     top = np.abs(xyz[:, :2]).max(1) < 25
-    assert heights_of(xyz)[top, -1] == pytest.approx(6, abs=1)
+    assert heights_of(xyz)[top, -1] == pytest.approx(6 - 2 * RISE)
     ramp = (np.abs(xyz[:, 1]) < 4) & (xyz[:, 0] >= 30)
     xyz[ramp, 2] = np.maximum(6 - 0.1 * (xyz[ramp, 0] - 30), 0)
     assert heights_of(xyz)[top, -1].max() < 0.5
