@@ -24,7 +24,7 @@ class _Commands(click.Group):
     """Turns each error that a user can cause into one line and a non-zero exit."""
 
     def invoke(self, ctx: click.Context) -> Any:
-        from fractalgen.generator.io.errors import FractalgenError
+        from fractalgen.generator.support.errors import FractalgenError
 
         try:
             return super().invoke(ctx)
@@ -91,7 +91,7 @@ _training = _options(
 def main(ctx: click.Context) -> None:
     """Labelled airborne LiDAR from formulas, and models that classify real surveys."""
     if ctx.invoked_subcommand != "inspect" and {"-h", "--help"}.isdisjoint(sys.argv):
-        from fractalgen.generator.io.console import announce_compilation
+        from fractalgen.generator.support.console import announce_compilation
 
         announce_compilation()
 
@@ -106,8 +106,8 @@ def main(ctx: click.Context) -> None:
 def build(meshes: Path | None, **options: Any) -> None:
     """Generate labelled scenes into shards."""
     from fractalgen.generator.build import build
-    from fractalgen.generator.io.config import override
     from fractalgen.generator.recipes import recipe_config
+    from fractalgen.generator.support.config import override
 
     if meshes:
         options["config"] = override(
@@ -122,7 +122,7 @@ def build(meshes: Path | None, **options: Any) -> None:
 @_shard_writing
 def convert(**options: Any) -> None:
     """Convert a real data set into shards."""
-    from fractalgen.generator.datasets.convert import convert
+    from fractalgen.generator.convert import convert
 
     convert(**options)
 
@@ -133,7 +133,7 @@ def convert(**options: Any) -> None:
 @_json
 def inspect(shards: str, verify: bool, as_json: bool) -> None:
     """Summarise a folder of shards."""
-    from fractalgen.generator.summary import describe, summarise
+    from fractalgen.generator.io.shards.summary import describe, summarise
 
     summary = summarise(shards, verify=verify)
     click.echo(json.dumps(summary, indent=2) if as_json else describe(summary))

@@ -29,16 +29,16 @@ import torch
 
 from fractalgen.generator.build import build
 from fractalgen.generator.io.shards import Shards
-from fractalgen.trainer.checkpoint import Weights
 from fractalgen.trainer.data.crops import Crops
 from fractalgen.trainer.data.stream import Stream
-from fractalgen.trainer.device import Precision, choose_device, choose_dtype, crops_that_fit
-from fractalgen.trainer.inference import Classifier
+from fractalgen.trainer.inference.blocks import Classifier
 from fractalgen.trainer.models import BACKBONES, backbone
+from fractalgen.trainer.models.device import Precision, choose_device, choose_dtype, crops_that_fit
 from fractalgen.trainer.objectives.supervised import Supervised
 from fractalgen.trainer.ops import reference
-from fractalgen.trainer.optimisers import Optimisers
-from fractalgen.trainer.settings import TrainConfig, settings
+from fractalgen.trainer.training.config import TrainConfig, settings
+from fractalgen.trainer.training.optimisers import Optimisers
+from fractalgen.trainer.weights.format import Weights
 
 WARM_STEPS = 2
 TINY_CROP = 200

@@ -19,9 +19,9 @@ import numpy as np
 import psutil
 import zarr
 
-from fractalgen.generator.io.manifest import ASSETS, MANIFEST
 from fractalgen.generator.io.scene import Box
 from fractalgen.generator.io.shards import Shards
+from fractalgen.generator.io.shards.manifest import ASSETS, MANIFEST
 from fractalgen.generator.recipes import recipe_named
 
 READS = 300

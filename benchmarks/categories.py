@@ -10,9 +10,9 @@ import time
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.randomness import uniform
 from fractalgen.generator.shapes.categories import Rule, candidates, search
 from fractalgen.generator.shapes.ifs import DIVERGED
+from fractalgen.generator.support.randomness import uniform
 
 
 def numpy_search(rule: Rule, count: int, seed: int) -> list[int]:

@@ -15,8 +15,8 @@ import numpy as np
 import psutil
 from plyfile import PlyData
 
-from fractalgen.generator.io import files, las
 from fractalgen.generator.io.classes import ClassMap
+from fractalgen.generator.io.formats import files, las
 from fractalgen.generator.io.scene import Scene
 
 DENSITY = 48.0  # points/m2, as in DALES

@@ -27,11 +27,11 @@ import rasterio
 from numpy.typing import NDArray
 from scipy.interpolate import LinearNDInterpolator
 
-from fractalgen.generator.io import las
 from fractalgen.generator.io.classes import GROUND
-from fractalgen.generator.io.files import point_files
-from fractalgen.generator.io.las_crs import read_crs
-from fractalgen.generator.io.las_file import LasFile
+from fractalgen.generator.io.formats import las
+from fractalgen.generator.io.formats.files import point_files
+from fractalgen.generator.io.formats.las.crs import read_crs
+from fractalgen.generator.io.formats.las.file import LasFile
 from fractalgen.generator.io.scene import Scene, concatenate
 from fractalgen.generator.recipes import survey
 

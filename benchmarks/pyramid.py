@@ -11,10 +11,10 @@ import click
 import numpy as np
 import torch
 
-from fractalgen.generator.io import files
+from fractalgen.generator.io.formats import files
 from fractalgen.generator.io.scene import concatenate
 from fractalgen.trainer import ops
-from fractalgen.trainer.device import choose_device
+from fractalgen.trainer.models.device import choose_device
 from fractalgen.trainer.models.kernel_points import kernel_points, pyramid
 from fractalgen.trainer.ops import reference
 

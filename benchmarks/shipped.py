@@ -12,7 +12,7 @@ import numpy as np
 
 from fractalgen.generator.recipes import make_scene
 from fractalgen.generator.recipes.survey import CLASSES
-from fractalgen.trainer.inference import Classifier
+from fractalgen.trainer.inference.blocks import Classifier
 from fractalgen.trainer.jobs.evaluate import evaluate
 from fractalgen.trainer.jobs.predict import classify, predict
 

@@ -12,16 +12,16 @@ from typing import Any, cast, get_args
 
 import numpy as np
 
-from fractalgen.generator.io.config import require
-from fractalgen.generator.io.console import say
-from fractalgen.generator.io.errors import FractalgenError
-from fractalgen.generator.io.folder import Folder
-from fractalgen.generator.io.manifest import ASSETS, Format, Manifest, require_scene_count
 from fractalgen.generator.io.scene import COLUMNS, Scene
-from fractalgen.generator.io.shard import Shard
 from fractalgen.generator.io.shards import Shards
+from fractalgen.generator.io.shards.manifest import ASSETS, Format, Manifest, require_scene_count
+from fractalgen.generator.io.shards.shard import Shard
+from fractalgen.generator.io.shards.writer import Cost, Writer, claim, program
 from fractalgen.generator.recipes import Assets, Recipe, recipe_config, recipe_named
-from fractalgen.generator.writer import Cost, Writer, claim, program
+from fractalgen.generator.support.config import require
+from fractalgen.generator.support.console import say
+from fractalgen.generator.support.errors import FractalgenError
+from fractalgen.generator.support.folder import Folder
 
 MAX_SHARD_SCENES = 32
 MIN_SHARDS = 16

@@ -3,10 +3,10 @@
 import uuid
 from pathlib import Path
 
-from fractalgen.generator.io import las, ply
-from fractalgen.generator.io.console import say
-from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.generator.io.formats import las, ply
 from fractalgen.generator.io.shards import Shards
+from fractalgen.generator.support.console import say
+from fractalgen.generator.support.errors import FractalgenError
 
 _WRITERS = {".laz": las.write_scene, ".las": las.write_scene, ".ply": ply.write_scene}
 

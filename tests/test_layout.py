@@ -26,7 +26,7 @@ def test_only_jobs_reach_past_the_generators_io():
     beyond = [
         (path, name)
         for path, name in imports("trainer")
-        if name.startswith("fractalgen.generator") and not name.startswith("fractalgen.generator.io.")
+        if name.startswith("fractalgen.generator") and name.split(".")[2] not in ("io", "support")
     ]
     assert {path.parent.name for path, _ in beyond} == {"jobs"}
 

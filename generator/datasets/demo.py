@@ -5,9 +5,9 @@ from pathlib import Path
 
 from fractalgen.generator.datasets import las as own_folder
 from fractalgen.generator.datasets.description import Dataset, Tile
-from fractalgen.generator.io import las
 from fractalgen.generator.io.classes import ClassMap
-from fractalgen.generator.io.console import say
+from fractalgen.generator.io.formats import las
+from fractalgen.generator.support.console import say
 
 SEED = 20_260_101
 """Far from the seeds that shards are built with, so that a model has not seen these tiles."""

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fractalgen.generator.io import files
 from fractalgen.generator.io.classes import OWN_CODES, ClassMap, PointClass
+from fractalgen.generator.io.formats import files
 from fractalgen.generator.io.scene import Scale, Scene
 
 SPLITS = ("train", "val", "test")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from fractalgen.generator.datasets.description import Dataset, Tile, read_tile, split_of
 from fractalgen.generator.datasets.labels import reference_codes
-from fractalgen.generator.io import files
-from fractalgen.generator.io.console import say
+from fractalgen.generator.io.formats import files
 from fractalgen.generator.io.scene import Scene
+from fractalgen.generator.support.console import say
 
 
 def tiles(data: Path) -> list[Tile]:

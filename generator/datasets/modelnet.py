@@ -9,10 +9,10 @@ import numpy as np
 
 from fractalgen.generator.datasets.description import Dataset, Tile, numbered, tiles_in_splits
 from fractalgen.generator.io.classes import ClassMap
-from fractalgen.generator.io.errors import FractalgenError
-from fractalgen.generator.io.off import read_off
+from fractalgen.generator.io.formats.off import read_off
 from fractalgen.generator.io.scene import Scene
 from fractalgen.generator.shapes.meshes import sample_surface
+from fractalgen.generator.support.errors import FractalgenError
 
 POINTS = 4096
 SIDE = 2.0

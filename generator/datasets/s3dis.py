@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from fractalgen.generator.datasets.description import Dataset, Tile, numbered
-from fractalgen.generator.io import files, text
-from fractalgen.generator.io.console import say
-from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.generator.io.formats import files, text
 from fractalgen.generator.io.scene import Scene
+from fractalgen.generator.support.console import say
+from fractalgen.generator.support.errors import FractalgenError
 
 TEST_AREA = "area_5"
 NAMES = (

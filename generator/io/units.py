@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.generator.support.errors import FractalgenError
 
 METRES_PER = {"m": 1.0, "ft": 0.3048, "us-ft": 1200 / 3937}
 

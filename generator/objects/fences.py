@@ -1,13 +1,13 @@
-"""Fences, free-standing walls and hedges, along the length of a plot. Metres."""
+"""Fences, free-standing walls and hedges, along the length of a footprint. Metres."""
 
 from collections.abc import Callable
 
 from fractalgen.generator.objects import vegetation
-from fractalgen.generator.objects.site import FOOTING, RAILING, SOLID, Form, Kind, Material, Site
+from fractalgen.generator.objects.site import FOOTING, RAILING, SOLID, Form, Material, Site, SurveyClass
+from fractalgen.generator.terrain.footprint import Footprint
 from fractalgen.generator.terrain.land import Use
-from fractalgen.generator.terrain.plot import Plot
 
-Boundary = Callable[[Site, Plot], None]
+Boundary = Callable[[Site, Footprint], None]
 
 PANEL = 7.0
 """The length of the straight pieces that follow the ground."""
@@ -17,48 +17,53 @@ HEDGE_HEIGHT = (0.8, 4.0)
 HEDGE_WIDTH = (0.6, 2.5)
 
 
-def fence(site: Site, line: Plot) -> None:
+def fence(site: Site, line: Footprint) -> None:
     """Boards, or mesh that most pulses pass."""
-    material = site.dice.pick({SOLID: 0.5, RAILING: 0.5})
-    _run(site, line._replace(width=0.06), site.dice.between(*FENCE_HEIGHT), Kind.FENCE, material)
+    material = site.rng.choice({SOLID: 0.5, RAILING: 0.5})
+    _run(site, line._replace(width=0.06), site.rng.uniform(*FENCE_HEIGHT), SurveyClass.FENCE, material)
 
 
-def wall(site: Site, line: Plot) -> None:
-    _run(site, line._replace(width=site.dice.between(0.2, 0.6)), site.dice.between(*WALL_HEIGHT), Kind.FENCE)
-
-
-def hedge(site: Site, line: Plot) -> None:
-    """Clipped, with a flat top that pulses sink a little into."""
-    dice = site.dice
-    leaves = Material(opacity=dice.between(0.6, 1), echo=1.0, give=dice.log_between(0.05, 0.4))
+def wall(site: Site, line: Footprint) -> None:
     _run(
         site,
-        line._replace(width=dice.log_between(*HEDGE_WIDTH)),
-        dice.log_between(*HEDGE_HEIGHT),
-        Kind.VEGETATION,
+        line._replace(width=site.rng.uniform(0.2, 0.6)),
+        site.rng.uniform(*WALL_HEIGHT),
+        SurveyClass.FENCE,
+    )
+
+
+def hedge(site: Site, line: Footprint) -> None:
+    """Clipped, with a flat top that pulses sink a little into."""
+    rng = site.rng
+    leaves = Material(opacity=rng.uniform(0.6, 1), echo=1.0, give=rng.log_uniform(0.05, 0.4))
+    _run(
+        site,
+        line._replace(width=rng.log_uniform(*HEDGE_WIDTH)),
+        rng.log_uniform(*HEDGE_HEIGHT),
+        SurveyClass.VEGETATION,
         leaves,
     )
 
 
-def hedgerow(site: Site, line: Plot) -> None:
+def hedgerow(site: Site, line: Footprint) -> None:
     """Unclipped bushes, with trees among them."""
-    dice = site.dice
-    height, tree_chance = dice.between(1.5, 5), dice.between(0, 0.3)
+    rng = site.rng
+    height, tree_chance = rng.uniform(1.5, 5), rng.uniform(0, 0.3)
     for spot in line.pieces(height * 0.7):
-        if dice.chance(tree_chance):
+        if rng.chance(tree_chance):
             vegetation.tree(site, spot)
-        site.plant(spot, height * dice.between(0.6, 1.2), Form.SHRUB)
+        site.plant(spot, height * rng.uniform(0.6, 1.2), Form.SHRUB)
 
 
-def vines(site: Site, plot: Plot) -> None:
+def vines(site: Site, footprint: Footprint) -> None:
     """Rows of vines or soft fruit."""
-    dice = site.dice
-    height, leaves = dice.between(0.7, 2.2), Material(opacity=dice.between(0.2, 0.8), echo=0.9, give=0.4)
-    for row in plot.rows(dice.between(2, 3.5), dice.between(0.4, 0.9)):
-        _run(site, row, height, Kind.VEGETATION, leaves)
+    rng = site.rng
+    height, leaves = rng.uniform(0.7, 2.2), Material(opacity=rng.uniform(0.2, 0.8), echo=0.9, give=0.4)
+    for row in footprint.rows(rng.uniform(2, 3.5), rng.uniform(0.4, 0.9)):
+        _run(site, row, height, SurveyClass.VEGETATION, leaves)
 
 
-def _run(site: Site, line: Plot, height: float, kind: Kind, material: Material = SOLID) -> None:
+def _run(site: Site, line: Footprint, height: float, kind: SurveyClass, material: Material = SOLID) -> None:
     """Panels that follow the ground, and leave out buildings, roads and water."""
     land, tag = site.land, site.tag(kind)
     for panel in line.pieces(PANEL if site.shows(0.2) else 2 * PANEL):

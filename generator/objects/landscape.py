@@ -4,13 +4,13 @@ import math
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from fractalgen.generator.dice import Dice
 from fractalgen.generator.objects import lines, lots, railways, roads, roofs, settlements, vegetation
 from fractalgen.generator.objects.settlements import CITY, COUNTRY, INDUSTRY, SUBURB, VILLAGE, Town
 from fractalgen.generator.objects.site import Site
+from fractalgen.generator.support.rng import Rng
 from fractalgen.generator.terrain import landforms, relief, water
+from fractalgen.generator.terrain.footprint import QUARTER_TURN, Footprint, Route
 from fractalgen.generator.terrain.land import WALL, Use
-from fractalgen.generator.terrain.plot import QUARTER_TURN, Plot, Route
 from fractalgen.generator.terrain.relief import Relief
 
 LandUse = Literal["city", "suburb", "village", "industry", "hall", "farmland", "forest", "scrub", "barren"]
@@ -66,8 +66,8 @@ FIELD_SIZE = (25.0, 160.0)
 STRAYS_PER_HECTARE = (2.0, 80.0)
 
 
-def draw_land_use(dice: Dice) -> LandUse:
-    return dice.pick({name: each.weight for name, each in LANDSCAPES.items()})
+def draw_land_use(rng: Rng) -> LandUse:
+    return rng.choice({name: each.weight for name, each in LANDSCAPES.items()})
 
 
 def compose(site: Site, land_use: LandUse, slope: float | None, hall_length: float | None) -> None:
@@ -77,108 +77,110 @@ def compose(site: Site, land_use: LandUse, slope: float | None, hall_length: flo
         slope: Degrees. If given, the land is one rough slope, with no landforms, water or trunk routes.
         hall_length: If given, a square hall this long, with a flat roof, stands in the middle.
     """
-    dice, land, landscape = site.dice, site.land, LANDSCAPES[land_use]
-    uphill = dice.angle()
+    rng, land, landscape = site.rng, site.land, LANDSCAPES[land_use]
+    uphill = rng.angle()
     if slope is None:
-        gradient = dice.log_between(*relief.GRADIENTS[dice.pick(landscape.reliefs)])
-        relief.raise_relief(land, dice, gradient, dice.between(0.2, 0.99) ** 0.5, uphill)
+        gradient = rng.log_uniform(*relief.GRADIENTS[rng.choice(landscape.reliefs)])
+        relief.raise_relief(land, rng, gradient, rng.uniform(0.2, 0.99) ** 0.5, uphill)
         forms = landforms.ON_SLOPES if gradient > relief.GRADIENTS["hilly"][0] else landforms.ON_LEVEL_LAND
-        for _ in range(dice.about(landscape.landforms * (0.7 + gradient * 2))):
-            dice.pick(forms)(land, dice, uphill)
-        if dice.chance(landscape.split_level):
-            landforms.split_level(land, dice, uphill)
+        for _ in range(rng.about(landscape.landforms * (0.7 + gradient * 2))):
+            rng.choice(forms)(land, rng, uphill)
+        if rng.chance(landscape.split_level):
+            landforms.split_level(land, rng, uphill)
     else:
         gradient = math.tan(math.radians(slope))
-        relief.raise_relief(land, dice, gradient, 1.0, uphill)
+        relief.raise_relief(land, rng, gradient, 1.0, uphill)
     if slope != 0:
-        relief.roughen(land, dice, gradient)
+        relief.roughen(land, rng, gradient)
     level = gradient < 0.06
-    contour = uphill + QUARTER_TURN + dice.around(0.3) * dice.chance(0.5)
+    contour = uphill + QUARTER_TURN + rng.around(0.3) * rng.chance(0.5)
 
     if land_use == "hall" or hall_length is not None:
         _hall(site, contour, hall_length)
     elif slope is None:
         _waters(site, contour, level)
         _trunk_routes(site, contour, level)
-        if land.use.max() >= Use.TRUNK and dice.chance(CROSSING_CHANCE):
-            path = _course(site, contour + QUARTER_TURN + dice.around(0.5), dice.log_between(2.5, 14))
-            roads.lay(site, Route.winding(dice, path, 0.05))
+        if land.use.max() >= Use.TRUNK and rng.chance(CROSSING_CHANCE):
+            path = _course(site, contour + QUARTER_TURN + rng.around(0.5), rng.log_uniform(2.5, 14))
+            roads.lay(site, Route.winding(rng, path, 0.05))
     settlements.settle(site, landscape.town, contour, level=level)
     if landscape.fields:
         _fields(site, contour, landscape.fields)
     if _happens(site, PYLON_CHANCE):
-        lines.pylon_line(site, _course(site, dice.angle(), 1.0))
+        lines.pylon_line(site, _course(site, rng.angle(), 1.0))
 
-    if (share := dice.between(*landscape.woods)) > 0:
+    if (share := rng.uniform(*landscape.woods)) > 0:
         vegetation.woods(site, share)
-    if (share := dice.between(*landscape.scrub)) > 0:
+    if (share := rng.uniform(*landscape.scrub)) > 0:
         vegetation.scrub(site, share)
-    vegetation.strays(site, dice.log_between(*STRAYS_PER_HECTARE))
+    vegetation.strays(site, rng.log_uniform(*STRAYS_PER_HECTARE))
     vegetation.grass(site)
-    relief.wear(land, dice)
+    relief.wear(land, rng)
 
 
 def _happens(site: Site, chance: float) -> bool:
-    return site.dice.chance(chance * math.sqrt(site.land.width / 150))
+    return site.rng.chance(chance * math.sqrt(site.land.width / 150))
 
 
-def _course(site: Site, yaw: float, width: float) -> Plot:
+def _course(site: Site, yaw: float, width: float) -> Footprint:
     """A band right across the tile."""
-    across = site.dice.around(0.4 * site.land.width)
-    return Plot(0.0, 0.0, yaw, 0.0, 0.0).part(0.0, across, 3.2 * site.land.half + 40, width)
+    across = site.rng.around(0.4 * site.land.width)
+    return Footprint(0.0, 0.0, yaw, 0.0, 0.0).part(0.0, across, 3.2 * site.land.half + 40, width)
 
 
 def _hall(site: Site, yaw: float, length: float | None) -> None:
-    dice, width = site.dice, site.land.width
+    rng, width = site.rng, site.land.width
     if length is None:
-        long = min(width * dice.between(*HALL_LENGTH), LONGEST_HALL)
-        plot = Plot(dice.around(width / 5), dice.around(width / 5), yaw, long, long * dice.between(0.4, 1))
+        long = min(width * rng.uniform(*HALL_LENGTH), LONGEST_HALL)
+        footprint = Footprint(
+            rng.around(width / 5), rng.around(width / 5), yaw, long, long * rng.uniform(0.4, 1)
+        )
     else:
-        plot = Plot(0.0, 0.0, 0.0, length, length)
-    lots.big_hall(site, plot, None if length is None else roofs.flat)
+        footprint = Footprint(0.0, 0.0, 0.0, length, length)
+    lots.big_hall(site, footprint, None if length is None else roofs.flat)
 
 
 def _waters(site: Site, contour: float, level: bool) -> None:
-    dice, land = site.dice, site.land
+    rng, land = site.rng, site.land
     if _happens(site, LAKE_CHANCE):
-        water.flood(land, dice)
+        water.flood(land, rng)
     elif _happens(site, RIVER_CHANCE * (1.5 if level else 0.4)):
-        river = Route.winding(dice, _course(site, contour, dice.log_between(3, 45)), dice.between(0, 0.5))
-        surface = water.channel(land, dice, river, WALL if dice.chance(0.3) else dice.log_between(0.3, 1.5))
-        if river.width > 12 and dice.chance(0.4):
+        river = Route.winding(rng, _course(site, contour, rng.log_uniform(3, 45)), rng.uniform(0, 0.5))
+        surface = water.channel(land, rng, river, WALL if rng.chance(0.3) else rng.log_uniform(0.3, 1.5))
+        if river.width > 12 and rng.chance(0.4):
             settlements.moor(site, river, surface)
     if _happens(site, DIKE_CHANCE):
-        dike = Route.winding(dice, _course(site, dice.angle(), dice.log_between(1, 8)), dice.between(0, 0.4))
-        water.earth_line(land, dike, dice.log_between(0.8, 7), dice.between(0.4, 1.2))
+        dike = Route.winding(rng, _course(site, rng.angle(), rng.log_uniform(1, 8)), rng.uniform(0, 0.4))
+        water.earth_line(land, dike, rng.log_uniform(0.8, 7), rng.uniform(0.4, 1.2))
 
 
 def _trunk_routes(site: Site, contour: float, level: bool) -> None:
     """Railways, highways and lone roads, at grade, on embankments or in cuttings."""
-    dice = site.dice
+    rng = site.rng
 
     def route(width: float) -> Route:
         return Route.winding(
-            dice,
-            _course(site, contour + level * dice.around(1.5) * dice.chance(0.5), width),
-            dice.between(0, 0.25),
+            rng,
+            _course(site, contour + level * rng.around(1.5) * rng.chance(0.5), width),
+            rng.uniform(0, 0.25),
         )
 
     def lift() -> float:
-        return dice.pick({0.3: 1, dice.between(1.5, 10): 1.3, -dice.between(2, 8): 1})
+        return rng.choice({0.3: 1, rng.uniform(1.5, 10): 1.3, -rng.uniform(2, 8): 1})
 
     if _happens(site, RAILWAY_CHANCE):
-        tracks = dice.pick({1: 2, 2: 4, 4: 2, 9: 2 * level, 21: 1.5 * level})
+        tracks = rng.choice({1: 2, 2: 4, 4: 2, 9: 2 * level, 21: 1.5 * level})
         railways.railway(site, route(tracks * railways.TRACK_SPACING + 1), lift())
     if _happens(site, HIGHWAY_CHANCE):
-        roads.highway(site, route(dice.between(10, 30)), lift())
+        roads.highway(site, route(rng.uniform(10, 30)), lift())
     if _happens(site, RAISED_ROAD_CHANCE):
-        roads.lay(site, route(dice.between(3, 11)), dice.pick({Use.STREET: 1, Use.TRUNK: 1}), lift())
+        roads.lay(site, route(rng.uniform(3, 11)), rng.choice({Use.STREET: 1, Use.TRUNK: 1}), lift())
 
 
 def _fields(site: Site, yaw: float, share: float) -> None:
-    dice, side = site.dice, 2.6 * site.land.half
-    width = side / max(round(side / dice.log_between(*FIELD_SIZE)), 1)
-    for strip in Plot(dice.around(width / 2), dice.around(width / 2), yaw, side, side).rows(width, width):
-        for plot in strip.pieces(width * dice.between(1, 2.5)):
-            if site.land.covers(plot) and dice.chance(share):
-                lots.field(site, plot.grown(-dice.between(0.5, 3)))
+    rng, side = site.rng, 2.6 * site.land.half
+    width = side / max(round(side / rng.log_uniform(*FIELD_SIZE)), 1)
+    for strip in Footprint(rng.around(width / 2), rng.around(width / 2), yaw, side, side).rows(width, width):
+        for footprint in strip.pieces(width * rng.uniform(1, 2.5)):
+            if site.land.covers(footprint) and rng.chance(share):
+                lots.field(site, footprint.grown(-rng.uniform(0.5, 3)))

@@ -2,9 +2,9 @@
 
 from itertools import pairwise
 
-from fractalgen.generator.objects.site import FOOTING, Kind, Material, Site
+from fractalgen.generator.objects.site import FOOTING, Material, Site, SurveyClass
+from fractalgen.generator.terrain.footprint import Footprint, Route, between
 from fractalgen.generator.terrain.land import Use
-from fractalgen.generator.terrain.plot import Plot, Route, between
 
 POLE_HEIGHT, POLE_SPAN = (7.0, 13.0), (25.0, 60.0)
 PYLON_HEIGHT, PYLON_SPAN = (22.0, 50.0), (120.0, 300.0)
@@ -13,18 +13,18 @@ SAG = (0.01, 0.035)
 WIRE_PIECE = 8.0
 LATTICE = Material(opacity=0.1, echo=0.45)
 
-Hanger = tuple[Plot, float]
+Hanger = tuple[Footprint, float]
 """Where a wire is held, and at what height."""
 
 
 def pole_line(site: Site, route: Route, offset: float) -> None:
     """Poles beside a route, with one to four wires."""
-    dice = site.dice
-    height, span, wires = dice.between(*POLE_HEIGHT), dice.between(*POLE_SPAN), dice.count(1, 4)
+    rng = site.rng
+    height, span, wires = rng.uniform(*POLE_HEIGHT), rng.uniform(*POLE_SPAN), rng.count(1, 4)
     arm, supports = 0.6 * (wires - 1) + 0.2, []
     for index in range(int(route.length / span) + 1):
         place = route.beside(index * span, offset, 0.25, 0.25)
-        top, tag = site.land.level(place) + height, site.tag(Kind.POLE)
+        top, tag = site.land.level(place) + height, site.tag(SurveyClass.POLE)
         if site.land.highest_use(place) != Use.WATER:
             site.stand(place, height, tag, rounded=True)
             site.block(place._replace(length=0.12, width=arm), top - 0.35, top - 0.2, tag)
@@ -32,13 +32,13 @@ def pole_line(site: Site, route: Route, offset: float) -> None:
     _string(site, supports)
 
 
-def pylon_line(site: Site, course: Plot) -> None:
-    dice = site.dice
-    height, span, tiers = dice.between(*PYLON_HEIGHT), dice.between(*PYLON_SPAN), dice.count(1, 3)
-    first, foot, supports = dice.around(span / 2), height / 6, []
+def pylon_line(site: Site, course: Footprint) -> None:
+    rng = site.rng
+    height, span, tiers = rng.uniform(*PYLON_HEIGHT), rng.uniform(*PYLON_SPAN), rng.count(1, 3)
+    first, foot, supports = rng.around(span / 2), height / 6, []
     for index in range(-2, 3):
         place = course.part(first + index * span, 0.0, foot, foot)
-        level, tag = site.land.level(place), site.tag(Kind.POLE)
+        level, tag = site.land.level(place), site.tag(SurveyClass.POLE)
         taper = 2.4 * height / foot
         site.block(
             place, level - FOOTING, level + height, tag, eave=level, pitch=(taper, taper), material=LATTICE
@@ -53,11 +53,11 @@ def pylon_line(site: Site, course: Plot) -> None:
 
 
 def _string(site: Site, supports: list[list[Hanger]]) -> None:
-    sag = site.dice.between(*SAG)
-    material = Material(opacity=0.02, echo=site.dice.between(0.3, 1))
+    sag = site.rng.uniform(*SAG)
+    material = Material(opacity=0.02, echo=site.rng.uniform(0.3, 1))
     for before, after in pairwise(supports):
         for (start, low), (end, high) in zip(before, after, strict=True):
-            line, tag = between(start.x, start.y, end.x, end.y, 0.03), site.tag(Kind.WIRE)
+            line, tag = between(start.x, start.y, end.x, end.y, 0.03), site.tag(SurveyClass.WIRE)
             pieces = list(line.pieces(max(WIRE_PIECE, line.length / 14))) if site.land.covers(line) else []
             for index, piece in enumerate(pieces):
                 share = (index + 0.5) / len(pieces)

@@ -1,13 +1,13 @@
-"""Roofs, and what stands on them. Each covers a plot from its eaves up, with any ridge along its length."""
+"""Roofs, and what stands on them. Each covers a footprint from its eaves up, with any ridge lengthwise."""
 
 import math
 from collections.abc import Callable
 from itertools import pairwise
 
 from fractalgen.generator.objects.site import DARK, GLASS, RAILING, SOLID, Material, Site
-from fractalgen.generator.terrain.plot import QUARTER_TURN, Plot
+from fractalgen.generator.terrain.footprint import QUARTER_TURN, Footprint
 
-Roof = Callable[[Site, Plot, float, int], None]
+Roof = Callable[[Site, Footprint, float, int], None]
 """Takes the height of the eaves in metres, and the building's tag."""
 
 PITCH = (0.27, 1.35)
@@ -29,97 +29,106 @@ CLUTTER_AREA = (10.0, 500.0)
 MOST_CLUTTER = 40
 
 
-def gable(site: Site, plot: Plot, eave: float, tag: int) -> None:
-    _pitched(site, plot, eave, tag, hipped=False)
+def gable(site: Site, footprint: Footprint, eave: float, tag: int) -> None:
+    _pitched(site, footprint, eave, tag, hipped=False)
 
 
-def hip(site: Site, plot: Plot, eave: float, tag: int) -> None:
-    _pitched(site, plot, eave, tag, hipped=True)
+def hip(site: Site, footprint: Footprint, eave: float, tag: int) -> None:
+    _pitched(site, footprint, eave, tag, hipped=True)
 
 
-def mansard(site: Site, plot: Plot, eave: float, tag: int) -> None:
-    dice = site.dice
-    rise, pitch = dice.between(2, 3.5), dice.between(2, 4)
-    end_pitch = pitch if dice.chance(0.5) else 0.0
-    site.block(plot, eave - SLAB, eave + rise, tag, eave=eave, pitch=(pitch, end_pitch))
-    _chimneys(site, plot, eave + rise, tag)
+def mansard(site: Site, footprint: Footprint, eave: float, tag: int) -> None:
+    rng = site.rng
+    rise, pitch = rng.uniform(2, 3.5), rng.uniform(2, 4)
+    end_pitch = pitch if rng.chance(0.5) else 0.0
+    site.block(footprint, eave - SLAB, eave + rise, tag, eave=eave, pitch=(pitch, end_pitch))
+    _chimneys(site, footprint, eave + rise, tag)
 
 
-def lean_to(site: Site, plot: Plot, eave: float, tag: int) -> None:
-    rise = min(site.dice.between(0.06, 0.4), 3 / plot.width)
-    middle = eave + rise * plot.width / 2
-    site.block(plot, eave - rise * plot.width / 2, middle, tag, rise=(0.0, rise))
-    site.block(plot.grown(site.dice.between(*OVERHANG) / 2), middle - SLAB, middle, tag, rise=(0.0, rise))
+def lean_to(site: Site, footprint: Footprint, eave: float, tag: int) -> None:
+    rise = min(site.rng.uniform(0.06, 0.4), 3 / footprint.width)
+    middle = eave + rise * footprint.width / 2
+    site.block(footprint, eave - rise * footprint.width / 2, middle, tag, rise=(0.0, rise))
+    site.block(footprint.grown(site.rng.uniform(*OVERHANG) / 2), middle - SLAB, middle, tag, rise=(0.0, rise))
 
 
-def flat(site: Site, plot: Plot, eave: float, tag: int) -> None:
-    dice = site.dice
-    if plot.width < 4.5 or plot.length < 4.5:
+def flat(site: Site, footprint: Footprint, eave: float, tag: int) -> None:
+    rng = site.rng
+    if footprint.width < 4.5 or footprint.length < 4.5:
         return
-    fall = dice.between(0.005, 0.03)
-    site.block(plot, eave - SLAB, eave + min(fall * plot.width / 2, 0.4), tag, eave=eave, pitch=(fall, 0.0))
-    if 8 < min(plot.length, plot.width) < 30 and dice.chance(PENTHOUSE_CHANCE):
-        upper = plot.somewhere(
-            dice, plot.length * dice.between(0.3, 0.95), plot.width * dice.between(0.4, 0.8)
+    fall = rng.uniform(0.005, 0.03)
+    site.block(
+        footprint, eave - SLAB, eave + min(fall * footprint.width / 2, 0.4), tag, eave=eave, pitch=(fall, 0.0)
+    )
+    if 8 < min(footprint.length, footprint.width) < 30 and rng.chance(PENTHOUSE_CHANCE):
+        upper = footprint.somewhere(
+            rng, footprint.length * rng.uniform(0.3, 0.95), footprint.width * rng.uniform(0.4, 0.8)
         )
-        top = eave + dice.between(2.2, 3.2)
+        top = eave + rng.uniform(2.2, 3.2)
         site.block(upper, eave, top, tag)
-        dice.pick({flat: 3, hip: 1, lean_to: 1})(site, upper, top, tag)
-    if site.shows(0.3 * plot.length) and dice.chance(PARAPET_CHANCE):
-        material = dice.pick(PARAPETS)
-        top, thickness = eave + dice.between(0.2, 1.2), dice.between(0.2, 0.5)
+        rng.choice({flat: 3, hip: 1, lean_to: 1})(site, upper, top, tag)
+    if site.shows(0.3 * footprint.length) and rng.chance(PARAPET_CHANCE):
+        material = rng.choice(PARAPETS)
+        top, thickness = eave + rng.uniform(0.2, 1.2), rng.uniform(0.2, 0.5)
         for side in range(4):
-            site.block(plot.side(side, thickness, -thickness / 2), eave, top, tag, material=material)
-    largest = max(min(plot.length, plot.width, 20) / 2.5, 0.7)
-    for _ in range(min(dice.about(plot.area / dice.log_between(*CLUTTER_AREA)), MOST_CLUTTER)):
-        size = dice.log_between(0.6, largest)
+            site.block(footprint.side(side, thickness, -thickness / 2), eave, top, tag, material=material)
+    largest = max(min(footprint.length, footprint.width, 20) / 2.5, 0.7)
+    for _ in range(min(rng.about(footprint.area / rng.log_uniform(*CLUTTER_AREA)), MOST_CLUTTER)):
+        size = rng.log_uniform(0.6, largest)
         if site.shows(size * size):
-            box = plot.somewhere(dice, size, size * dice.between(0.5, 1))
-            site.block(box, eave, eave + dice.log_between(0.3, 3), tag, rounded=dice.chance(0.15))
-    if plot.area > 150 and dice.chance(PANELS_CHANCE):
-        _panels(site, plot.somewhere(dice, plot.length * 0.7, plot.width * dice.between(0.3, 0.8)), eave, tag)
+            box = footprint.somewhere(rng, size, size * rng.uniform(0.5, 1))
+            site.block(box, eave, eave + rng.log_uniform(0.3, 3), tag, rounded=rng.chance(0.15))
+    if footprint.area > 150 and rng.chance(PANELS_CHANCE):
+        _panels(
+            site,
+            footprint.somewhere(rng, footprint.length * 0.7, footprint.width * rng.uniform(0.3, 0.8)),
+            eave,
+            tag,
+        )
 
 
-def sawtooth(site: Site, plot: Plot, eave: float, tag: int) -> None:
-    count, height = max(round(plot.width / site.dice.between(5, 12)), 1), site.dice.between(1.5, 4)
-    width = plot.width / count
-    for bay in plot.rows(width, width):
+def sawtooth(site: Site, footprint: Footprint, eave: float, tag: int) -> None:
+    count, height = max(round(footprint.width / site.rng.uniform(5, 12)), 1), site.rng.uniform(1.5, 4)
+    width = footprint.width / count
+    for bay in footprint.rows(width, width):
         site.block(bay, eave - height / 2, eave + height / 2, tag, rise=(0.0, height / width))
 
 
-def bays(site: Site, plot: Plot, eave: float, tag: int) -> None:
+def bays(site: Site, footprint: Footprint, eave: float, tag: int) -> None:
     """Low gables side by side."""
-    width = plot.width / max(round(plot.width / site.dice.log_between(8, 60)), 1)
-    pitch = min(site.dice.log_between(0.04, 0.45), 10 / width)
-    for bay in plot.rows(width, width):
+    width = footprint.width / max(round(footprint.width / site.rng.log_uniform(8, 60)), 1)
+    pitch = min(site.rng.log_uniform(0.04, 0.45), 10 / width)
+    for bay in footprint.rows(width, width):
         site.block(bay, eave - SLAB, eave + pitch * width / 2, tag, eave=eave, pitch=(pitch, 0.0))
 
 
-def arched(site: Site, plot: Plot, eave: float, tag: int) -> None:
-    width = plot.width / max(round(plot.width / site.dice.between(15, 70)), 1)
-    rise = width * site.dice.between(0.1, 0.4)
-    for bay in plot.rows(width, width):
+def arched(site: Site, footprint: Footprint, eave: float, tag: int) -> None:
+    width = footprint.width / max(round(footprint.width / site.rng.uniform(15, 70)), 1)
+    rise = width * site.rng.uniform(0.1, 0.4)
+    for bay in footprint.rows(width, width):
         vault(site, bay, eave, rise, tag)
 
 
-def vault(site: Site, plot: Plot, eave: float, rise: float, tag: int, *, dome: bool = False) -> None:
+def vault(
+    site: Site, footprint: Footprint, eave: float, rise: float, tag: int, *, dome: bool = False
+) -> None:
     """A barrel vault or a dome, as layers that lean in more and more."""
     shares = (1.0, 0.85, 0.65, 0.45, 0.22, 0.0)
     for outer, inner in pairwise(shares):
         base, top = (eave + rise * (1 - share**2) for share in (outer, inner))
-        pitch = (top - base) / ((outer - inner) * plot.width / 2)
-        layer = plot.part(0.0, 0.0, plot.length * (outer if dome else 1), plot.width * outer)
+        pitch = (top - base) / ((outer - inner) * footprint.width / 2)
+        layer = footprint.part(0.0, 0.0, footprint.length * (outer if dome else 1), footprint.width * outer)
         site.block(layer, base - SLAB, top, tag, eave=base, pitch=(pitch, pitch * dome), rounded=dome)
 
 
-def _pitched(site: Site, plot: Plot, eave: float, tag: int, *, hipped: bool) -> None:
-    dice = site.dice
-    pitch = min(dice.log_between(*PITCH), 2 * HIGHEST_RIDGE / plot.width)
-    overhang = dice.between(*OVERHANG)
-    edge, ridge = eave - pitch * overhang / 2, eave + pitch * (plot.width + overhang) / 2
-    material = dice.pick(COVERINGS)
+def _pitched(site: Site, footprint: Footprint, eave: float, tag: int, *, hipped: bool) -> None:
+    rng = site.rng
+    pitch = min(rng.log_uniform(*PITCH), 2 * HIGHEST_RIDGE / footprint.width)
+    overhang = rng.uniform(*OVERHANG)
+    edge, ridge = eave - pitch * overhang / 2, eave + pitch * (footprint.width + overhang) / 2
+    material = rng.choice(COVERINGS)
     site.block(
-        plot.grown(overhang),
+        footprint.grown(overhang),
         edge - SLAB,
         ridge,
         tag,
@@ -127,36 +136,38 @@ def _pitched(site: Site, plot: Plot, eave: float, tag: int, *, hipped: bool) -> 
         pitch=(pitch, pitch * hipped),
         material=material,
     )
-    if plot.width < 5:
+    if footprint.width < 5:
         return
-    _chimneys(site, plot, ridge, tag)
-    if ridge - eave > 2.5 and site.shows(3) and dice.chance(DORMER_CHANCE):
+    _chimneys(site, footprint, ridge, tag)
+    if ridge - eave > 2.5 and site.shows(3) and rng.chance(DORMER_CHANCE):
         side, width, top = (
-            dice.sign(),
-            dice.between(1.2, 3.5),
-            eave + (ridge - eave) * dice.between(0.55, 0.85),
+            rng.sign(),
+            rng.uniform(1.2, 3.5),
+            eave + (ridge - eave) * rng.uniform(0.55, 0.85),
         )
-        cap = dice.between(0.5, 1) if dice.chance(0.5) else 0.0
-        row = plot.part(0.0, side * plot.width * 0.22, plot.length - plot.width * hipped * 0.6, 1.0)
-        for place in row.pieces(width * dice.between(1.6, 3)):
-            dormer = place.part(0.0, 0.0, plot.width * 0.42, width, QUARTER_TURN)
+        cap = rng.uniform(0.5, 1) if rng.chance(0.5) else 0.0
+        row = footprint.part(
+            0.0, side * footprint.width * 0.22, footprint.length - footprint.width * hipped * 0.6, 1.0
+        )
+        for place in row.pieces(width * rng.uniform(1.6, 3)):
+            dormer = place.part(0.0, 0.0, footprint.width * 0.42, width, QUARTER_TURN)
             site.block(dormer, eave, top, tag, eave=top - cap * width / 2, pitch=(cap, 0.0))
 
 
-def _chimneys(site: Site, plot: Plot, ridge: float, tag: int) -> None:
-    dice = site.dice
-    for _ in range(dice.about(CHIMNEYS * math.sqrt(plot.length / 10)) if site.shows(0.5) else 0):
-        along, across = dice.around(plot.length / 2.2), dice.around(plot.width / 4)
-        stack = plot.part(along, across, dice.between(0.4, 0.8), dice.between(0.5, 1.6))
-        top = ridge + dice.between(0.1, 1.3)
+def _chimneys(site: Site, footprint: Footprint, ridge: float, tag: int) -> None:
+    rng = site.rng
+    for _ in range(rng.about(CHIMNEYS * math.sqrt(footprint.length / 10)) if site.shows(0.5) else 0):
+        along, across = rng.around(footprint.length / 2.2), rng.around(footprint.width / 4)
+        stack = footprint.part(along, across, rng.uniform(0.4, 0.8), rng.uniform(0.5, 1.6))
+        top = ridge + rng.uniform(0.1, 1.3)
         site.block(stack, ridge - HIGHEST_RIDGE / 2, top, tag)
-        if dice.chance(AERIAL_CHANCE):
-            site.block(stack._replace(length=0.1), top, top + dice.between(1, 2.5), tag, material=RAILING)
+        if rng.chance(AERIAL_CHANCE):
+            site.block(stack._replace(length=0.1), top, top + rng.uniform(1, 2.5), tag, material=RAILING)
 
 
-def _panels(site: Site, plot: Plot, eave: float, tag: int) -> None:
+def _panels(site: Site, footprint: Footprint, eave: float, tag: int) -> None:
     """Rows of solar panels or roof lights."""
-    width, rise = site.dice.between(1, 2.5), site.dice.between(0, 0.5)
-    material = site.dice.pick({SOLID: 0.7, DARK: 0.15, GLASS: 0.15})
-    for row in plot.rows(width * site.dice.log_between(1.4, 7), width):
+    width, rise = site.rng.uniform(1, 2.5), site.rng.uniform(0, 0.5)
+    material = site.rng.choice({SOLID: 0.7, DARK: 0.15, GLASS: 0.15})
+    for row in footprint.rows(width * site.rng.log_uniform(1.4, 7), width):
         site.block(row, eave + 0.4, eave + 0.6, tag, rise=(0.0, rise), material=material)

@@ -7,42 +7,42 @@ from typing import NamedTuple
 from fractalgen.generator.objects import buildings, fences, lots, roads, vehicles
 from fractalgen.generator.objects.site import Site
 from fractalgen.generator.terrain import water
+from fractalgen.generator.terrain.footprint import QUARTER_TURN, Footprint, Route
 from fractalgen.generator.terrain.land import WALL, Use
-from fractalgen.generator.terrain.plot import QUARTER_TURN, Plot, Route
 
 
 class Lot(NamedTuple):
     """A kind of lot: what fills it, and the ranges of its size along and away from the street."""
 
-    fill: Callable[[Site, Plot], None]
+    fill: Callable[[Site, Footprint], None]
     frontage: tuple[float, float]
     depth: tuple[float, float]
 
 
-def _terrace_row(site: Site, lot: Plot) -> None:
+def _terrace_row(site: Site, lot: Footprint) -> None:
     """Houses wall to wall, with yards behind. They may cut into others, as at the corner of a block."""
-    dice, land = site.dice, site.land
-    storeys, roof = dice.pick(ROW_STOREYS), dice.pick(buildings.TOWN_ROOFS)
-    depth, setback = min(dice.between(8, 17), lot.width), dice.between(0, 5) * dice.chance(0.25)
-    variety = dice.pick({0.0: 1, 0.7: 2})
+    rng, land = site.rng, site.land
+    storeys, roof = rng.choice(ROW_STOREYS), rng.choice(buildings.TOWN_ROOFS)
+    depth, setback = min(rng.uniform(8, 17), lot.width), rng.uniform(0, 5) * rng.chance(0.25)
+    variety = rng.choice({0.0: 1, 0.7: 2})
     land.claim(lot, Use.GARDEN)
-    for strip in lot.pieces(dice.log_between(5, 18)):
-        own = dice.chance(variety)
-        deep = depth + own * dice.around(2)
+    for strip in lot.pieces(rng.log_uniform(5, 18)):
+        own = rng.chance(variety)
+        deep = depth + own * rng.around(2)
         house = strip.part(0.0, setback + (deep - lot.width) / 2, strip.length, deep)
         if not land.covers(strip) or land.highest_use(house.grown(-0.5)) >= Use.STREET:
             continue
         yard = strip.part(0.0, (deep + setback) / 2, strip.length, lot.width - deep - setback)
-        if yard.width > 3 and dice.chance(0.3):
-            land.grade(yard, land.level(yard) + dice.around(0.8), bank=WALL, over=Use.GARDEN)
-        own_roof = dice.pick(buildings.TOWN_ROOFS) if own else roof
-        buildings.town_house(site, house, max(storeys + own * dice.count(-1, 1), 1), own_roof)
-        if yard.width > 3 and dice.chance(min(0.3 + site.density / 3, 0.8)):
+        if yard.width > 3 and rng.chance(0.3):
+            land.grade(yard, land.level(yard) + rng.around(0.8), bank=WALL, over=Use.GARDEN)
+        own_roof = rng.choice(buildings.TOWN_ROOFS) if own else roof
+        buildings.town_house(site, house, max(storeys + own * rng.count(-1, 1), 1), own_roof)
+        if yard.width > 3 and rng.chance(min(0.3 + site.density / 3, 0.8)):
             lots.garden(site, yard)
-            dice.pick(fences.ROUND_GARDENS)(site, yard.side(1, 0.1))
+            rng.choice(fences.ROUND_GARDENS)(site, yard.side(1, 0.1))
 
 
-def _park(site: Site, lot: Plot) -> None:
+def _park(site: Site, lot: Footprint) -> None:
     """Left wild, so that trees and scrub take it."""
 
 
@@ -101,60 +101,60 @@ def settle(site: Site, town: Town, yaw: float, *, level: bool) -> None:
     Args:
         level: Whether the land is flat enough for canals.
     """
-    dice = site.dice
+    rng = site.rng
     routes = _grid(site, town, yaw, 1.0)
-    if level and routes and dice.chance(town.canal_chance):
+    if level and routes and rng.chance(town.canal_chance):
         routes += _canal(site, routes.pop(len(routes) // 2))
-    routes += _grid(site, town, yaw + QUARTER_TURN + dice.around(0.4) * dice.chance(0.5), dice.between(1, 2))
+    routes += _grid(site, town, yaw + QUARTER_TURN + rng.around(0.4) * rng.chance(0.5), rng.uniform(1, 2))
     streets = [(route, roads.lay(site, route)) for route in routes]
     for route, legs in streets:
         roads.street(site, route, legs, town.busy)
-    weights = {lot: weight * dice.log_between(0.4, 2.5) for lot, weight in town.lots.items()}
+    weights = {lot: weight * rng.log_uniform(0.4, 2.5) for lot, weight in town.lots.items()}
     for route, _ in streets:
         for side in (-1, 1):
             _frontage(site, route, side, weights)
     if town.backyards:
-        _backyards(site, yaw, dice.between(0, town.backyards))
+        _backyards(site, yaw, rng.uniform(0, town.backyards))
 
 
 def _grid(site: Site, town: Town, yaw: float, stretch: float) -> list[Route]:
     """Streets side by side."""
-    dice, reach = site.dice, site.land.half * (abs(math.cos(yaw)) + abs(math.sin(yaw)))
-    frame, routes = Plot(0.0, 0.0, yaw, 2 * reach + 60, 0.0), []
-    bend, spacing = dice.between(0, town.bend), dice.between(*town.block) * stretch
-    across = -reach - 20 + dice.between(0, spacing)
+    rng, reach = site.rng, site.land.half * (abs(math.cos(yaw)) + abs(math.sin(yaw)))
+    frame, routes = Footprint(0.0, 0.0, yaw, 2 * reach + 60, 0.0), []
+    bend, spacing = rng.uniform(0, town.bend), rng.uniform(*town.block) * stretch
+    across = -reach - 20 + rng.uniform(0, spacing)
     while across < reach + 20:
-        course = frame.part(0.0, across, frame.length, dice.log_between(*town.street), dice.around(bend / 3))
-        routes.append(Route.winding(dice, course, bend))
-        across += spacing * dice.between(0.8, 1.2) + course.width
+        course = frame.part(0.0, across, frame.length, rng.log_uniform(*town.street), rng.around(bend / 3))
+        routes.append(Route.winding(rng, course, bend))
+        across += spacing * rng.uniform(0.8, 1.2) + course.width
     return routes
 
 
 def _canal(site: Site, route: Route) -> list[Route]:
     """Dig a canal in place of a street, moor boats in it, and return the streets on its quays."""
-    dice = site.dice
-    canal = Route(route.nodes, dice.log_between(*CANAL_WIDTH))
-    moor(site, canal, water.channel(site.land, dice, canal, WALL))
+    rng = site.rng
+    canal = Route(route.nodes, rng.log_uniform(*CANAL_WIDTH))
+    moor(site, canal, water.channel(site.land, rng, canal, WALL))
     return [route.shifted(side * ((canal.width + route.width) / 2 + 1.5), route.width) for side in (-1, 1)]
 
 
 def moor(site: Site, route: Route, level: float) -> None:
     """Boats along both sides of a waterway."""
-    dice, share = site.dice, site.dice.between(0, 0.6)
+    rng, share = site.rng, site.rng.uniform(0, 0.6)
     for leg in route.legs:
         for side in (-1, 1):
-            if site.land.covers(leg) and dice.chance(share):
-                length = dice.log_between(4, 20)
+            if site.land.covers(leg) and rng.chance(share):
+                length = rng.log_uniform(4, 20)
                 width = min(1.2 + length / 6, route.width / 3)
                 vehicles.boat(site, leg.part(0.0, side * (route.width - width - 1) / 2, length, width), level)
 
 
 def _frontage(site: Site, route: Route, side: int, weights: Mapping[Lot, float]) -> None:
     """Fill one side of a street with lots, each as deep as the free land allows."""
-    dice, land, distance = site.dice, site.land, 0.0
+    rng, land, distance = site.rng, site.land, 0.0
     while distance < route.length:
-        kind = dice.pick(weights)
-        frontage, wanted, taken = dice.between(*kind.frontage), dice.between(*kind.depth), 6.0
+        kind = rng.choice(weights)
+        frontage, wanted, taken = rng.uniform(*kind.frontage), rng.uniform(*kind.depth), 6.0
         for length, depth in (
             (frontage, wanted),
             (frontage, kind.depth[0]),
@@ -173,14 +173,18 @@ def _frontage(site: Site, route: Route, side: int, weights: Mapping[Lot, float])
 
 def _backyards(site: Site, yaw: float, share: float) -> None:
     """Gardens, allotments and workshops inside the blocks."""
-    dice, land, size = site.dice, site.land, site.dice.between(*BACKYARD)
-    for strip in Plot(0.0, 0.0, yaw, 2.6 * land.half, 2.6 * land.half).rows(size, size):
-        for plot in strip.pieces(size):
-            if land.covers(plot) and dice.chance(share) and land.highest_use(plot.grown(-2.0)) < Use.GARDEN:
-                lots.backyard(site, plot)
+    rng, land, size = site.rng, site.land, site.rng.uniform(*BACKYARD)
+    for strip in Footprint(0.0, 0.0, yaw, 2.6 * land.half, 2.6 * land.half).rows(size, size):
+        for footprint in strip.pieces(size):
+            if (
+                land.covers(footprint)
+                and rng.chance(share)
+                and land.highest_use(footprint.grown(-2.0)) < Use.GARDEN
+            ):
+                lots.backyard(site, footprint)
 
 
-def _is_free(site: Site, lot: Plot, kind: Lot) -> bool:
+def _is_free(site: Site, lot: Footprint, kind: Lot) -> bool:
     if kind is ROW:  # only its middle need be, so that rows close the corners of a block
         return site.land.highest_use(lot.part(0.0, 4 - lot.width / 2, lot.length / 3, 4.0)) < Use.PAVED
     return site.land.highest_use(lot.grown(-1.5)) < Use.GARDEN

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.dice import Dice
+from fractalgen.generator.support.rng import Rng
+from fractalgen.generator.terrain.footprint import Footprint
 from fractalgen.generator.terrain.land import Land
-from fractalgen.generator.terrain.plot import Plot
 
 
-class Kind(IntEnum):
+class SurveyClass(IntEnum):
     """The classes of a survey scene, by raw code."""
 
     GROUND = 0
@@ -37,8 +37,8 @@ class Form(IntEnum):
     SHRUB = 4
 
 
-KIND_BITS = 4
-"""A tag is an instance number shifted left by this, plus a ``Kind``."""
+CLASS_BITS = 4
+"""A tag is an instance number shifted left by this, plus a ``SurveyClass``."""
 FOOTING = 1.0
 """Metres that things standing on the ground reach into it."""
 FEWEST_HITS = 0.25
@@ -59,8 +59,8 @@ GLASS = Material(opacity=0.5, echo=0.65)
 RAILING = Material(opacity=0.15, echo=0.5)
 
 BLOCK_FIELDS = (
-    *Plot._fields, "base", "eave", "top", "side_pitch", "end_pitch", "rise_along", "rise_across", "rounded",
-    *Material._fields, "tag",
+    *Footprint._fields, "base", "eave", "top", "side_pitch", "end_pitch", "rise_along", "rise_across",
+    "rounded", *Material._fields, "tag",
 )  # fmt: skip
 
 
@@ -71,21 +71,21 @@ class Site:
         density: Pulses per square metre, which decides how small a detail is worth making.
     """
 
-    def __init__(self, land: Land, dice: Dice, density: float) -> None:
-        self.land, self.dice, self.density = land, dice, density
+    def __init__(self, land: Land, rng: Rng, density: float) -> None:
+        self.land, self.rng, self.density = land, rng, density
         self._blocks = array("d")
         self._block_tables: list[NDArray[np.float64]] = []
         self._plants = array("d")
         self._instances = 0
 
-    def tag(self, kind: Kind) -> int:
+    def tag(self, kind: SurveyClass) -> int:
         """The tag of a new object."""
         self._instances += 1
-        return (self._instances << KIND_BITS) + kind
+        return (self._instances << CLASS_BITS) + kind
 
-    def tags(self, kind: Kind, count: int) -> NDArray[np.int64]:
+    def tags(self, kind: SurveyClass, count: int) -> NDArray[np.int64]:
         self._instances += count
-        return (np.arange(self._instances - count + 1, self._instances + 1) << KIND_BITS) + int(kind)
+        return (np.arange(self._instances - count + 1, self._instances + 1) << CLASS_BITS) + int(kind)
 
     def shows(self, area: float) -> bool:
         """Whether the scan can see a detail of this many square metres."""
@@ -93,7 +93,7 @@ class Site:
 
     def block(
         self,
-        plot: Plot,
+        footprint: Footprint,
         base: float,
         top: float,
         tag: int,
@@ -110,24 +110,30 @@ class Site:
             base, top: Heights of the flat underside and the flat top.
             eave, pitch: Above ``eave``, the sides and the ends lean in at these gradients; 0 is upright.
             rise: Gradients along and across that tilt the whole solid.
-            rounded: Cut it to the ellipse inside the plot.
+            rounded: Cut it to the ellipse inside the footprint.
         """
-        self._blocks.fromlist([*plot, base, eave, top, *pitch, *rise, rounded, *material, tag])
+        self._blocks.fromlist([*footprint, base, eave, top, *pitch, *rise, rounded, *material, tag])
 
     def stand(
-        self, plot: Plot, height: float, tag: int, *, rounded: bool = False, material: Material = SOLID
+        self,
+        footprint: Footprint,
+        height: float,
+        tag: int,
+        *,
+        rounded: bool = False,
+        material: Material = SOLID,
     ) -> None:
         """Add an upright block on the ground."""
-        level = self.land.level(plot)
-        self.block(plot, level - FOOTING, level + height, tag, rounded=rounded, material=material)
+        level = self.land.level(footprint)
+        self.block(footprint, level - FOOTING, level + height, tag, rounded=rounded, material=material)
 
     def add_blocks(self, **fields: NDArray | float) -> None:
         """Add many blocks, by ``BLOCK_FIELDS``."""
         self._block_tables.append(table(BLOCK_FIELDS, **fields))
 
-    def plant(self, plot: Plot, height: float, form: Form) -> None:
-        """Add a plant at the plot's centre. It takes root once the earthworks are done."""
-        self._plants.fromlist([plot.x, plot.y, height, form])
+    def plant(self, footprint: Footprint, height: float, form: Form) -> None:
+        """Add a plant at the footprint's centre. It takes root once the earthworks are done."""
+        self._plants.fromlist([footprint.x, footprint.y, height, form])
 
     def add_plants(self, x: NDArray, y: NDArray, height: NDArray, form: NDArray) -> None:
         self._plants.frombytes(np.column_stack([x, y, height, form]).astype(np.float64).tobytes())

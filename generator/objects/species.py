@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from fractalgen.generator.dice import Dice
 from fractalgen.generator.shapes.ifs import chaos_game
+from fractalgen.generator.support.rng import Rng
 
 VARIETIES = 12
 """Species of each habit."""
@@ -26,66 +26,66 @@ def _limb(
     return np.column_stack([turn * np.asarray(scale), shift])
 
 
-def _dome(dice: Dice) -> System:
+def _dome(rng: Rng) -> System:
     """Clumps of leaves on the outside of a crown, each a small crown."""
-    clumps, skirt, maps = dice.count(7, 13), dice.between(1.2, 1.95), []
+    clumps, skirt, maps = rng.count(7, 13), rng.uniform(1.2, 1.95), []
     for clump in range(clumps):
         tilt, yaw = (
             math.acos(1 - skirt * (clump + 0.3) / clumps),
-            2.4 * clump + dice.around(0.4),
+            2.4 * clump + rng.around(0.4),
         )
-        reach = dice.between(0.45, 0.7)
+        reach = rng.uniform(0.45, 0.7)
         shift = (
             reach * math.sin(tilt) * math.cos(yaw),
             reach * math.sin(tilt) * math.sin(yaw),
             reach * math.cos(tilt),
         )
-        maps.append(_limb(dice.between(0.28, 0.5), tilt * dice.between(0.2, 0.8), yaw, shift))
-    return maps, [dice.between(0.6, 1) for _ in maps]
+        maps.append(_limb(rng.uniform(0.28, 0.5), tilt * rng.uniform(0.2, 0.8), yaw, shift))
+    return maps, [rng.uniform(0.6, 1) for _ in maps]
 
 
-def _forked(dice: Dice, wood_share: float) -> System:
+def _forked(rng: Rng, wood_share: float) -> System:
     """A stem that forks into limbs, each a small tree."""
-    stem, limbs = dice.between(0.25, 0.4), dice.count(3, 5)
+    stem, limbs = rng.uniform(0.25, 0.4), rng.count(3, 5)
     maps = [_limb((0.015, 0.015, stem), 0, 0, (0, 0, 0))]
-    maps.append(_limb(dice.between(0.58, 0.7), dice.between(0, 0.25), dice.angle(), (0, 0, stem)))
+    maps.append(_limb(rng.uniform(0.58, 0.7), rng.uniform(0, 0.25), rng.angle(), (0, 0, stem)))
     for limb in range(limbs):
-        yaw, foot = math.tau * limb / limbs + dice.around(0.5), stem * dice.between(0.4, 1)
-        maps.append(_limb(dice.between(0.52, 0.68), dice.between(0.5, 1.0), yaw, (0, 0, foot)))
+        yaw, foot = math.tau * limb / limbs + rng.around(0.5), stem * rng.uniform(0.4, 1)
+        maps.append(_limb(rng.uniform(0.52, 0.68), rng.uniform(0.5, 1.0), yaw, (0, 0, foot)))
     return maps, [wood_share * (limbs + 1)] + [1.0] * (limbs + 1)
 
 
-def _leafy(dice: Dice) -> System:
-    return _forked(dice, dice.between(0.01, 0.04))
+def _leafy(rng: Rng) -> System:
+    return _forked(rng, rng.uniform(0.01, 0.04))
 
 
-def _bare(dice: Dice) -> System:
-    return _forked(dice, dice.between(0.1, 0.25))
+def _bare(rng: Rng) -> System:
+    return _forked(rng, rng.uniform(0.1, 0.25))
 
 
-def _whorled(dice: Dice) -> System:
+def _whorled(rng: Rng) -> System:
     """A whorl of boughs under a smaller copy of the tree."""
-    leader, boughs = dice.between(0.84, 0.92), dice.count(4, 6)
-    maps = [_limb(leader, 0, dice.between(0.2, 0.6), (0, 0, 1 - leader))]
+    leader, boughs = rng.uniform(0.84, 0.92), rng.count(4, 6)
+    maps = [_limb(leader, 0, rng.uniform(0.2, 0.6), (0, 0, 1 - leader))]
     for bough in range(boughs):
-        droop, yaw = dice.between(1.35, 1.95), math.tau * bough / boughs + dice.around(0.3)
+        droop, yaw = rng.uniform(1.35, 1.95), math.tau * bough / boughs + rng.around(0.3)
         maps.append(
-            _limb((-0.3, 0.4, -0.3 * dice.between(0.8, 1.1)), math.pi - droop, yaw + math.pi, (0, 0, 0))
+            _limb((-0.3, 0.4, -0.3 * rng.uniform(0.8, 1.1)), math.pi - droop, yaw + math.pi, (0, 0, 0))
         )
     return maps, [boughs * leader**2 / (1 - leader**2)] + [1.0] * boughs
 
 
-HABITS: tuple[Callable[[Dice], System], ...] = (_dome, _leafy, _bare, _whorled)
+HABITS: tuple[Callable[[Rng], System], ...] = (_dome, _leafy, _bare, _whorled)
 DOME, LEAFY, BARE, WHORLED = range(len(HABITS))
 
 
-def breed(dice: Dice) -> NDArray[np.float32]:
+def breed(rng: Rng) -> NDArray[np.float32]:
     """(len(HABITS) * VARIETIES, POINTS, 3) crowns by habit, about 1 in radius and 0 to 1 in height."""
     crowns = []
     for habit in HABITS:
         for _ in range(VARIETIES):
-            points = chaos_game(*habit(dice), 4 * POINTS, dice.seed())
-            points = dice.arrays.permutation(points[POINTS:])[:POINTS]
+            points = chaos_game(*habit(rng), 4 * POINTS, rng.seed())
+            points = rng.arrays.permutation(points[POINTS:])[:POINTS]
             points[:, :2] /= np.quantile(np.hypot(points[:, 0], points[:, 1]), 0.95)
             points[:, 2] = (points[:, 2] - points[:, 2].min()) / np.ptp(points[:, 2])
             crowns.append(points)

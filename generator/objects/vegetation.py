@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fractalgen.generator.objects import species
-from fractalgen.generator.objects.site import FOOTING, SOLID, Form, Kind, Material, Site, table
+from fractalgen.generator.objects.site import FOOTING, SOLID, Form, Material, Site, SurveyClass, table
+from fractalgen.generator.terrain.footprint import Footprint
 from fractalgen.generator.terrain.land import Use
-from fractalgen.generator.terrain.plot import Plot
 
-CROWN_FIELDS = (*Plot._fields, "base", "top", "species", "layers", "opacity", "tag")
-"""A crown is the points of a species, stretched over a plot from ``base`` to ``top``.
+CROWN_FIELDS = (*Footprint._fields, "base", "top", "species", "layers", "opacity", "tag")
+"""A crown is the points of a species, stretched over a footprint from ``base`` to ``top``.
 A pulse meets ``layers`` of them on average, and ends at each with the chance ``opacity``."""
 
 
@@ -42,66 +42,66 @@ GRASS_HEIGHT = (0.08, 1.2)
 SHORT_GRASS_CHANCE = 0.35
 
 
-def tree(site: Site, plot: Plot) -> None:
-    site.plant(plot, site.dice.log_between(*TREE_HEIGHT), site.dice.pick(TREES))
+def tree(site: Site, footprint: Footprint) -> None:
+    site.plant(footprint, site.rng.log_uniform(*TREE_HEIGHT), site.rng.choice(TREES))
 
 
-def shrub(site: Site, plot: Plot) -> None:
-    site.plant(plot, site.dice.log_between(*SHRUB_HEIGHT), Form.SHRUB)
+def shrub(site: Site, footprint: Footprint) -> None:
+    site.plant(footprint, site.rng.log_uniform(*SHRUB_HEIGHT), Form.SHRUB)
 
 
-def topiary(site: Site, plot: Plot) -> None:
+def topiary(site: Site, footprint: Footprint) -> None:
     """A clipped bush, or a bed of them with a flat top."""
-    dice, level = site.dice, site.land.level(plot)
-    top, dome = level + dice.log_between(0.5, 3), dice.between(0.5, 1.5) * dice.chance(0.6)
-    leaves = Material(opacity=dice.between(0.6, 1), echo=1.0, give=dice.log_between(0.06, 0.4))
+    rng, level = site.rng, site.land.level(footprint)
+    top, dome = level + rng.log_uniform(0.5, 3), rng.uniform(0.5, 1.5) * rng.chance(0.6)
+    leaves = Material(opacity=rng.uniform(0.6, 1), echo=1.0, give=rng.log_uniform(0.06, 0.4))
     site.block(
-        plot, level - FOOTING, top, site.tag(Kind.VEGETATION), eave=top - dome * plot.width / 4,
-        pitch=(dome, dome), rounded=dome > 0, material=leaves,
+        footprint, level - FOOTING, top, site.tag(SurveyClass.VEGETATION),
+        eave=top - dome * footprint.width / 4, pitch=(dome, dome), rounded=dome > 0, material=leaves,
     )  # fmt: skip
 
 
-def orchard(site: Site, plot: Plot) -> None:
-    dice = site.dice
-    height, form = dice.log_between(2.5, 14), dice.pick(TREES)
-    spacing = max(height * dice.between(0.6, 1.4), 3.5)
-    for row in plot.rows(spacing * dice.between(1, 1.4), 1.0):
+def orchard(site: Site, footprint: Footprint) -> None:
+    rng = site.rng
+    height, form = rng.log_uniform(2.5, 14), rng.choice(TREES)
+    spacing = max(height * rng.uniform(0.6, 1.4), 3.5)
+    for row in footprint.rows(spacing * rng.uniform(1, 1.4), 1.0):
         for spot in row.pieces(spacing):
-            site.plant(spot, height * dice.between(0.8, 1.1), form)
+            site.plant(spot, height * rng.uniform(0.8, 1.1), form)
 
 
 def woods(site: Site, share: float) -> None:
     """Cover about this share of the wild land with a stand of trees."""
-    dice = site.dice
-    height, main, other = dice.log_between(*WOOD_HEIGHT), dice.pick(TREES), dice.pick(TREES)
+    rng = site.rng
+    height, main, other = rng.log_uniform(*WOOD_HEIGHT), rng.choice(TREES), rng.choice(TREES)
     crown = min(height * sum(BUILDS[main].width) / 2, WIDEST_CROWN)
     stand = _patches(site, share)
-    x, y = _scatter(site, max(crown * dice.between(0.5, 0.95), 2.5), stand)
-    uneven = dice.arrays.uniform(dice.between(0.35, 0.85), 1.15, len(x))
+    x, y = _scatter(site, max(crown * rng.uniform(0.5, 0.95), 2.5), stand)
+    uneven = rng.arrays.uniform(rng.uniform(0.35, 0.85), 1.15, len(x))
     site.add_plants(
-        x, y, height * uneven, np.where(dice.arrays.random(len(x)) < dice.between(0.5, 1), main, other)
+        x, y, height * uneven, np.where(rng.arrays.random(len(x)) < rng.uniform(0.5, 1), main, other)
     )
-    if dice.chance(UNDERGROWTH_CHANCE):
-        _shrubs(site, dice.log_between(1, 8), dice.log_between(0.8, 4), stand)
+    if rng.chance(UNDERGROWTH_CHANCE):
+        _shrubs(site, rng.log_uniform(1, 8), rng.log_uniform(0.8, 4), stand)
 
 
 def scrub(site: Site, share: float) -> None:
     """Cover about this share of the wild land with bushes, up to closed maquis."""
-    dice = site.dice
-    height, thicket = dice.log_between(0.8, 4.5), _patches(site, share)
-    _shrubs(site, height, dice.between(0.6, 1.8), thicket)
-    if dice.chance(UNDERGROWTH_CHANCE):
-        heath = np.clip(site.land.noise(dice, 3) * 0.3 + 0.5, 0, 1) * min(height, 2)
+    rng = site.rng
+    height, thicket = rng.log_uniform(0.8, 4.5), _patches(site, share)
+    _shrubs(site, height, rng.uniform(0.6, 1.8), thicket)
+    if rng.chance(UNDERGROWTH_CHANCE):
+        heath = np.clip(site.land.noise(rng, 3) * 0.3 + 0.5, 0, 1) * min(height, 2)
         np.copyto(site.land.sward, heath, where=thicket)
 
 
 def strays(site: Site, per_hectare: float) -> None:
     """Single trees and bushes on the wild land."""
-    arrays, land = site.dice.arrays, site.land
+    arrays, land = site.rng.arrays, site.land
     x, y = arrays.uniform(-land.half, land.half, (2, arrays.poisson(per_hectare * (land.half / 50) ** 2)))
     wild = land.values(land.use, x, y) == Use.WILD
     x, y = x[wild], y[wild]
-    bush = arrays.random(len(x)) < site.dice.between(0.3, 0.8)
+    bush = arrays.random(len(x)) < site.rng.uniform(0.3, 0.8)
     lowest, tallest = np.where(bush[:, None], SHRUB_HEIGHT, TREE_HEIGHT).T
     height = lowest * (tallest / lowest) ** arrays.random(len(x))
     site.add_plants(
@@ -111,36 +111,36 @@ def strays(site: Site, per_hectare: float) -> None:
 
 def grass(site: Site) -> None:
     """Let tufts and patches of grass and weeds grow on the wild land."""
-    dice, land = site.dice, site.land
-    if not dice.chance(SHORT_GRASS_CHANCE):
-        patches = land.noise(dice, dice.log_between(6, 40)) + land.noise(dice, 1.5) * dice.between(0.2, 0.8)
-        height = np.clip(patches + dice.between(-1, 0.8), 0, 1.5) * dice.log_between(*GRASS_HEIGHT)
+    rng, land = site.rng, site.land
+    if not rng.chance(SHORT_GRASS_CHANCE):
+        patches = land.noise(rng, rng.log_uniform(6, 40)) + land.noise(rng, 1.5) * rng.uniform(0.2, 0.8)
+        height = np.clip(patches + rng.uniform(-1, 0.8), 0, 1.5) * rng.log_uniform(*GRASS_HEIGHT)
         np.maximum(land.sward, height * (land.use == float(Use.WILD)), out=land.sward)
 
 
 def grow(site: Site) -> NDArray[np.float64]:
     """Give the site's plants their trunks, and return their crowns as rows of ``CROWN_FIELDS``."""
-    dice, arrays, land = site.dice, site.dice.arrays, site.land
+    rng, arrays, land = site.rng, site.rng.arrays, site.land
     plants = site.plants()
     use = land.values(land.use, plants[:, 0], plants[:, 1])
     rooted = (use != Use.BUILT) & (use != Use.WATER) & (np.abs(plants[:, :2]).max(axis=1) < land.half)
     x, y, height, form = plants[rooted].T
-    count, level, tag = len(x), land.levels(x, y), site.tags(Kind.VEGETATION, len(x))
+    count, level, tag = len(x), land.levels(x, y), site.tags(SurveyClass.VEGETATION, len(x))
 
     lowest, highest = np.array([BUILDS[each] for each in Form])[form.astype(int)].T
     width, trunk = lowest + (highest - lowest) * (arrays.random((2, count)) + arrays.random((2, 1))) / 2
     width = np.minimum(width * height, WIDEST_CROWN)
 
-    sheds_leaves = dice.chance(LEAF_OFF_CHANCE) & np.isin(form, (Form.BROADLEAF, Form.SHRUB))
+    sheds_leaves = rng.chance(LEAF_OFF_CHANCE) & np.isin(form, (Form.BROADLEAF, Form.SHRUB))
     bare = sheds_leaves & (arrays.random(count) > np.where(form == Form.SHRUB, 0.6, EVERGREEN_SHARE))
-    forked = (form == Form.BROADLEAF) & (arrays.random(count) < dice.between(0, 0.7))
+    forked = (form == Form.BROADLEAF) & (arrays.random(count) < rng.uniform(0, 0.7))
     habit = np.select(
         [bare, forked, form == Form.CONIFER], [species.BARE, species.LEAFY, species.WHORLED], species.DOME
     )
-    layers = np.where(bare, dice.log_between(0.7, 4.5), dice.between(2, 6)) * arrays.uniform(0.7, 1.3, count)
-    opacity = np.where(bare, dice.between(0.05, 0.25), dice.log_between(0.15, 0.85))
+    layers = np.where(bare, rng.log_uniform(0.7, 4.5), rng.uniform(2, 6)) * arrays.uniform(0.7, 1.3, count)
+    opacity = np.where(bare, rng.uniform(0.05, 0.25), rng.log_uniform(0.15, 0.85))
 
-    thickness = 0.12 + dice.between(0.015, 0.035) * height
+    thickness = 0.12 + rng.uniform(0.015, 0.035) * height
     stems = (form != Form.SHRUB) & site.shows(0.5)
     site.add_blocks(
         x=x[stems], y=y[stems], length=thickness[stems], width=thickness[stems], base=level[stems] - FOOTING,
@@ -156,7 +156,7 @@ def grow(site: Site) -> NDArray[np.float64]:
 
 def _patches(site: Site, share: float) -> NDArray[np.bool_]:
     """A mask of about this share of the wild land."""
-    noise = site.land.noise(site.dice, site.dice.log_between(20, 150))
+    noise = site.land.noise(site.rng, site.rng.log_uniform(20, 150))
     wild = site.land.use == float(Use.WILD)
     return wild if share >= 1 else wild & (noise < np.quantile(noise[::8, ::8], share))
 
@@ -165,7 +165,7 @@ def _scatter(site: Site, spacing: float, mask: NDArray[np.bool_]) -> tuple[NDArr
     """The points of a shaken grid that fall on the mask."""
     land = site.land
     axis = np.arange(-land.half, land.half, spacing)
-    x, y = site.dice.arrays.uniform(-0.6, 0.6, (2, len(axis), len(axis))) * spacing
+    x, y = site.rng.arrays.uniform(-0.6, 0.6, (2, len(axis), len(axis))) * spacing
     x, y = (x + axis).ravel(), (y + axis[:, None]).ravel()
     inside = land.values(mask, x, y)
     return x[inside], y[inside]
@@ -174,4 +174,4 @@ def _scatter(site: Site, spacing: float, mask: NDArray[np.bool_]) -> tuple[NDArr
 def _shrubs(site: Site, height: float, spread: float, mask: NDArray[np.bool_]) -> None:
     """Bushes about ``spread`` times their height apart, and no more of them than there are pulses."""
     x, y = _scatter(site, max(height * spread, 1.2, 2 / site.density**0.5), mask)
-    site.add_plants(x, y, height * site.dice.arrays.uniform(0.4, 1.3, len(x)), np.full(len(x), Form.SHRUB))
+    site.add_plants(x, y, height * site.rng.arrays.uniform(0.4, 1.3, len(x)), np.full(len(x), Form.SHRUB))

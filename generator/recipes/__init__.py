@@ -10,9 +10,9 @@ from typing import Any, Generic, Protocol, TypeVar, cast
 from numpy.typing import NDArray
 
 from fractalgen.generator.io.classes import ClassMap
-from fractalgen.generator.io.config import load_config, override, require
-from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.io.scene import Scale, Scene
+from fractalgen.generator.support.config import load_config, override, require
+from fractalgen.generator.support.errors import FractalgenError
 
 RECIPES = ("survey", "paper", "cad")
 

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.io.config import require
-from fractalgen.generator.io.console import progress, say
-from fractalgen.generator.io.errors import FractalgenError
-from fractalgen.generator.io.off import read_off
+from fractalgen.generator.io.formats.off import read_off
 from fractalgen.generator.io.scene import Scale, Scene
+from fractalgen.generator.objects.scatter import MOST_CATEGORIES, Layout, arrange, classes_of
 from fractalgen.generator.recipes import Assets
-from fractalgen.generator.recipes.layout import MOST_CATEGORIES, Layout, arrange, classes_of
 from fractalgen.generator.shapes.meshes import meshes_by_class, sample_surface
+from fractalgen.generator.support.config import require
+from fractalgen.generator.support.console import progress, say
+from fractalgen.generator.support.errors import FractalgenError
 
 SCALE: Scale = "objects"
 RESOLUTION = 0.005

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.io.config import require
 from fractalgen.generator.io.scene import Scale, Scene
+from fractalgen.generator.objects.scatter import MOST_CATEGORIES, Layout, arrange, classes_of
 from fractalgen.generator.recipes import Assets
-from fractalgen.generator.recipes.layout import MOST_CATEGORIES, Layout, arrange, classes_of
 from fractalgen.generator.shapes.categories import Categories, Rule, search
 from fractalgen.generator.shapes.mix import instance
+from fractalgen.generator.support.config import require
 
 SCALE: Scale = "objects"
 RESOLUTION = 0.005

@@ -7,22 +7,24 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.dice import Dice
 from fractalgen.generator.io.classes import ClassMap, PointClass
-from fractalgen.generator.io.config import require
 from fractalgen.generator.io.scene import Scale, Scene
 from fractalgen.generator.objects import landscape, species, vegetation
 from fractalgen.generator.objects.landscape import LANDSCAPES, LandUse
-from fractalgen.generator.objects.site import Kind, Site
+from fractalgen.generator.objects.site import Site, SurveyClass
 from fractalgen.generator.recipes import Assets
-from fractalgen.generator.scanner import Scanner, scan
+from fractalgen.generator.sensors.scanner import Scanner, scan
+from fractalgen.generator.support.config import require
+from fractalgen.generator.support.rng import Rng
 from fractalgen.generator.terrain.land import Land
 
 SCALE: Scale = "airborne"
 RESOLUTION = 0.01
 
-ASPRS = dict(zip(Kind, (2, 5, 6, 9, 1, 1, 15, 14, 17, 7), strict=True))
-CLASSES = ClassMap(tuple(PointClass(name=k.name.lower(), codes=(int(k),), asprs=ASPRS[k]) for k in Kind))
+ASPRS = dict(zip(SurveyClass, (2, 5, 6, 9, 1, 1, 15, 14, 17, 7), strict=True))
+CLASSES = ClassMap(
+    tuple(PointClass(name=k.name.lower(), codes=(int(k),), asprs=ASPRS[k]) for k in SurveyClass)
+)
 
 POINTS = 40_000
 """The default mean size. Smaller scenes are sparser, and larger ones wider."""
@@ -104,34 +106,34 @@ class Config:
 
 
 def prepare(config: Config, seed: int) -> Assets[Config]:
-    arrays = {"species": species.breed(Dice(seed)), "pulses": np.array([_typical_pulses(config)])}
+    arrays = {"species": species.breed(Rng(seed)), "pulses": np.array([_typical_pulses(config)])}
     return Assets(config=config, seed=seed, classes=CLASSES, arrays=arrays)
 
 
 def scene(assets: Assets[Config], index: int) -> Scene:
     """A tile centred on the origin."""
-    tiles = (_tile(assets, Dice(assets.seed, index, attempt)) for attempt in count(1))
+    tiles = (_tile(assets, Rng(assets.seed, index, attempt)) for attempt in count(1))
     return next(tile for tile in tiles if len(tile) >= FEWEST_POINTS)
 
 
-def _tile(assets: Assets[Config], dice: Dice) -> Scene:
-    config = _special(assets.config, dice)
-    land_use = config.land_use or landscape.draw_land_use(dice)
-    density, width = _size(config, dice, land_use, float(assets.arrays["pulses"][0]))
-    site = Site(Land(width, _within(CELL, 0.9 / math.sqrt(density))), dice, density)
+def _tile(assets: Assets[Config], rng: Rng) -> Scene:
+    config = _special(assets.config, rng)
+    land_use = config.land_use or landscape.draw_land_use(rng)
+    density, width = _size(config, rng, land_use, float(assets.arrays["pulses"][0]))
+    site = Site(Land(width, _within(CELL, 0.9 / math.sqrt(density))), rng, density)
     landscape.compose(site, land_use, config.slope, config.hall_length)
     crowns = vegetation.grow(site)
-    points = scan(site, crowns, assets.arrays["species"], Scanner.draw(dice, density, config.ground_band))
-    return points if config.width else _trimmed(points, dice, width)
+    points = scan(site, crowns, assets.arrays["species"], Scanner.draw(rng, density, config.ground_band))
+    return points if config.width else _trimmed(points, rng, width)
 
 
-def _special(config: Config, dice: Dice) -> Config:
+def _special(config: Config, rng: Rng) -> Config:
     """The settings of one scene, which may be a plain or be given to a wide hall."""
-    if config.plains and dice.chance(config.plains):
-        return replace(config, slope=0.0, land_use=dice.pick(PLAINS))
-    if config.wide_halls and dice.chance(config.wide_halls):
-        slope = dice.pick({0.0: 1, dice.between(0, 3): 1})
-        return replace(config, slope=slope, land_use="hall", hall_length=dice.between(*WIDE_HALL))
+    if config.plains and rng.chance(config.plains):
+        return replace(config, slope=0.0, land_use=rng.choice(PLAINS))
+    if config.wide_halls and rng.chance(config.wide_halls):
+        slope = rng.choice({0.0: 1, rng.uniform(0, 3): 1})
+        return replace(config, slope=slope, land_use="hall", hall_length=rng.uniform(*WIDE_HALL))
     return config
 
 
@@ -139,25 +141,25 @@ def _typical_pulses(config: Config) -> float:
     """The typical size that gives the mean asked for, once the limits on width and density have acted."""
     typical = float(config.points)
     for _ in range(12):
-        dice = Dice(0)
-        land_uses = [config.land_use or landscape.draw_land_use(dice) for _ in range(SIZING_DRAWS)]
-        density, width = np.transpose([_size(config, dice, land_use, typical) for land_use in land_uses])
+        rng = Rng(0)
+        land_uses = [config.land_use or landscape.draw_land_use(rng) for _ in range(SIZING_DRAWS)]
+        density, width = np.transpose([_size(config, rng, land_use, typical) for land_use in land_uses])
         typical *= config.points / (POINTS_PER_PULSE * float(np.mean(density * width**2)))
     return typical
 
 
-def _size(config: Config, dice: Dice, land_use: LandUse, typical: float) -> tuple[float, float]:
+def _size(config: Config, rng: Rng, land_use: LandUse, typical: float) -> tuple[float, float]:
     """The density and the width of a scene, given the pulses in a typical one."""
-    pulses = typical * dice.between(*SIZE_SPREAD)
+    pulses = typical * rng.uniform(*SIZE_SPREAD)
     if config.width:
         return config.density or _within(DENSITY, pulses / config.width**2), config.width
     most = LARGEST_SCENE * config.points
-    wanted = dice.between(*HALL_TILE) if land_use == "hall" else NARROWEST
-    drawn = dice.log_between(*dice.pick(DENSITIES)) * min(config.points / POINTS, 1)
+    wanted = rng.uniform(*HALL_TILE) if land_use == "hall" else NARROWEST
+    drawn = rng.log_uniform(*rng.choice(DENSITIES)) * min(config.points / POINTS, 1)
     density = config.density or _within(DENSITY, min(drawn, most / wanted**2))
-    if density > SMALL_TILE_DENSITY and dice.chance(SMALL_TILE_CHANCE):
-        pulses = min(pulses, density * dice.between(*SMALL_TILE) ** 2)
-    elif dice.chance(WIDE_TILE_CHANCE):
+    if density > SMALL_TILE_DENSITY and rng.chance(SMALL_TILE_CHANCE):
+        pulses = min(pulses, density * rng.uniform(*SMALL_TILE) ** 2)
+    elif rng.chance(WIDE_TILE_CHANCE):
         pulses = most
     width = max(math.sqrt(pulses / density), min(wanted, math.sqrt(most / density)))
     return density, max(_within((NARROWEST, WIDEST), width), HALL_ROOM * (config.hall_length or 0))
@@ -167,18 +169,18 @@ def _within(limits: tuple[float, float], value: float) -> float:
     return min(max(value, limits[0]), limits[1])
 
 
-def _trimmed(points: Scene, dice: Dice, width: float) -> Scene:
+def _trimmed(points: Scene, rng: Rng, width: float) -> Scene:
     """Cut some tiles to a polygon, as at the edge of a survey, and leave a gap in some."""
     x, y, keep = points.xyz[:, 0], points.xyz[:, 1], np.ones(len(points), np.bool_)
 
     def across() -> NDArray[np.float64]:
-        yaw = dice.angle()
+        yaw = rng.angle()
         return (x * math.cos(yaw) + y * math.sin(yaw)) / width
 
-    if dice.chance(CUT_OUTLINE_CHANCE):
-        for _ in range(dice.count(1, 3)):
-            keep &= across() < dice.between(0.15, 0.5)
-    if dice.chance(GAP_CHANCE):
-        band = np.abs(across() - dice.around(0.4)) < dice.log_between(0.01, 0.1)
-        keep &= ~(band & (np.abs(across() - dice.around(0.3)) < dice.log_between(0.05, 1)))
+    if rng.chance(CUT_OUTLINE_CHANCE):
+        for _ in range(rng.count(1, 3)):
+            keep &= across() < rng.uniform(0.15, 0.5)
+    if rng.chance(GAP_CHANCE):
+        band = np.abs(across() - rng.around(0.4)) < rng.log_uniform(0.01, 0.1)
+        keep &= ~(band & (np.abs(across() - rng.around(0.3)) < rng.log_uniform(0.05, 1)))
     return points if keep.all() else points.take(keep)

@@ -11,10 +11,10 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from fractalgen.generator.io.config import require
-from fractalgen.generator.io.errors import FractalgenError
-from fractalgen.generator.randomness import SEEDS
 from fractalgen.generator.shapes.ifs import determinants, play, thresholds
+from fractalgen.generator.support.config import require
+from fractalgen.generator.support.errors import FractalgenError
+from fractalgen.generator.support.randomness import SEEDS
 
 _BATCH = 1024
 """Candidates that come from one random stream. Changing it changes every table."""

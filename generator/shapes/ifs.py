@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
-from fractalgen.generator.randomness import uniform
+from fractalgen.generator.support.randomness import uniform
 
 DIVERGED = 1e9
 """An orbit that passes this distance from the origin is given up."""

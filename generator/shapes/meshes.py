@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.io.errors import FractalgenError
-from fractalgen.generator.io.files import files_under
+from fractalgen.generator.io.formats.files import files_under
+from fractalgen.generator.support.errors import FractalgenError
 
 
 def sample_surface(

@@ -4,9 +4,9 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from fractalgen.generator.randomness import SEEDS, uniform
 from fractalgen.generator.shapes.categories import Categories
 from fractalgen.generator.shapes.ifs import play
+from fractalgen.generator.support.randomness import SEEDS, uniform
 
 
 def instance(

@@ -1,7 +1,7 @@
 """Compiled loops over the rasters of a ``Land``: float32, square, indexed [y, x] and centred on the origin.
 
-A rectangle is given as the five numbers of a ``Plot``. The loops that take one state their signature, so that
-a whole number among the five does not compile a second copy.
+A rectangle is given as the five numbers of a ``Footprint``. The loops that take one state their signature,
+so that a whole number among the five does not compile a second copy.
 """
 
 import math

@@ -6,10 +6,10 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.dice import Dice
+from fractalgen.generator.support.rng import Rng
 from fractalgen.generator.terrain import earthworks
 from fractalgen.generator.terrain.earthworks import Raster
-from fractalgen.generator.terrain.plot import Plot
+from fractalgen.generator.terrain.footprint import Footprint
 
 MARGIN = 8.0
 """Metres of land beyond each edge of the tile."""
@@ -47,18 +47,18 @@ class Land:
         self.axis = np.linspace(-self.half, self.half, self.size, dtype=np.float32)
         self.height, self.use, self.sward = np.zeros((3, self.size, self.size), np.float32)
 
-    def covers(self, plot: Plot) -> bool:
-        """Whether the plot may reach into the tile."""
-        reach = (self.width + max(plot.length, plot.width) + MARGIN) / 2
-        return abs(plot.x) < reach and abs(plot.y) < reach
+    def covers(self, footprint: Footprint) -> bool:
+        """Whether the footprint may reach into the tile."""
+        reach = (self.width + max(footprint.length, footprint.width) + MARGIN) / 2
+        return abs(footprint.x) < reach and abs(footprint.y) < reach
 
-    def level(self, plot: Plot) -> float:
-        """The height at the plot's centre."""
-        return earthworks.height_at(self.height, self.cell, plot.x, plot.y)
+    def level(self, footprint: Footprint) -> float:
+        """The height at the footprint's centre."""
+        return earthworks.height_at(self.height, self.cell, footprint.x, footprint.y)
 
-    def plane(self, plot: Plot) -> tuple[float, float, float]:
-        """The plot's mean height, and its gradients along and across."""
-        return earthworks.plane(self.height, self.cell, *plot)
+    def plane(self, footprint: Footprint) -> tuple[float, float, float]:
+        """The footprint's mean height, and its gradients along and across."""
+        return earthworks.plane(self.height, self.cell, *footprint)
 
     def levels(self, x: NDArray[np.float64], y: NDArray[np.float64]) -> NDArray[np.float64]:
         """The heights at (n,) points."""
@@ -73,17 +73,23 @@ class Land:
         )
         return raster[row, column]
 
-    def highest_use(self, plot: Plot) -> float:
-        return earthworks.highest(self.use, self.cell, *plot)
+    def highest_use(self, footprint: Footprint) -> float:
+        return earthworks.highest(self.use, self.cell, *footprint)
 
-    def claim(self, plot: Plot, use: Use, sward: float = 0.0) -> None:
-        """Give the plot's cells of this use or a lower one a use and a sward height."""
-        earthworks.claim(self.use, self.sward, self.cell, *plot, float(use), float(sward))
+    def claim(self, footprint: Footprint, use: Use, sward: float = 0.0) -> None:
+        """Give the footprint's cells of this use or a lower one a use and a sward height."""
+        earthworks.claim(self.use, self.sward, self.cell, *footprint, float(use), float(sward))
 
     def grade(
-        self, plot: Plot, level: float, rise: tuple[float, float] = (0.0, 0.0), *, bank: float, over: Use
+        self,
+        footprint: Footprint,
+        level: float,
+        rise: tuple[float, float] = (0.0, 0.0),
+        *,
+        bank: float,
+        over: Use,
     ) -> None:
-        """Cut and fill the plot to a plane, with banks down or up to the land around.
+        """Cut and fill the footprint to a plane, with banks down or up to the land around.
 
         Args:
             level: The plane's height at the centre.
@@ -91,16 +97,16 @@ class Land:
             bank: The gradient of the banks.
             over: The highest use that may be dug.
         """
-        earthworks.grade(self.height, self.use, self.cell, *plot, level, *rise, bank, float(over))
+        earthworks.grade(self.height, self.use, self.cell, *footprint, level, *rise, bank, float(over))
 
     def along(self, yaw: float) -> Raster:
         """Each cell's distance from the centre in a direction."""
         return math.cos(yaw) * self.axis + math.sin(yaw) * self.axis[:, None]
 
-    def noise(self, dice: Dice, wavelength: float) -> Raster:
+    def noise(self, rng: Rng, wavelength: float) -> Raster:
         """Smooth noise with a standard deviation of about 1."""
         knots = min(int(4 * self.half / wavelength), self.size) + 4
-        return 2 * self.resampled(dice.arrays.standard_normal((knots, knots), np.float32))
+        return 2 * self.resampled(rng.arrays.standard_normal((knots, knots), np.float32))
 
     def resampled(self, coarse: NDArray[np.floating]) -> Raster:
         """A square raster stretched over the land, as a cubic B-spline."""

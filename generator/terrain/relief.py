@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from fractalgen.generator.dice import Dice
+from fractalgen.generator.support.rng import Rng
 from fractalgen.generator.terrain.erosion import hydraulic_erosion, thermal_erosion
 from fractalgen.generator.terrain.fbm import fbm
 from fractalgen.generator.terrain.land import Land, Use
@@ -32,11 +32,11 @@ ROCK = 0.9
 WEAR = (0.004, 0.035)
 
 
-def raise_relief(land: Land, dice: Dice, gradient: float, tilt_share: float, uphill: float) -> None:
+def raise_relief(land: Land, rng: Rng, gradient: float, tilt_share: float, uphill: float) -> None:
     """Give the land a typical ``gradient``, ``tilt_share`` of it as one slope up towards ``uphill``."""
     cell = 2 * land.half / KNOTS
-    hills = fbm(dice.arrays, KNOTS, dice.between(*HURST))
-    if dice.chance(RIDGED_CHANCE):
+    hills = fbm(rng.arrays, KNOTS, rng.uniform(*HURST))
+    if rng.chance(RIDGED_CHANCE):
         hills = -np.abs(hills)
     steepness = float(np.abs(np.diff(hills)).mean()) * math.pi / 2 / cell
     axis = (np.arange(KNOTS) - KNOTS / 2) * (2 * land.half / (KNOTS - 3))
@@ -45,27 +45,27 @@ def raise_relief(land: Land, dice: Dice, gradient: float, tilt_share: float, uph
         tilt_share * tilt + math.sqrt(1 - tilt_share**2) / steepness * (hills - hills.mean())
     )
     if tilt_share < 1 and gradient > GRADIENTS["flat"][1]:
-        if dice.chance(RAIN_CHANCE):
-            height = hydraulic_erosion(height, cell, strength=dice.log_between(0.02, 0.25), steps=2)
-        if dice.chance(SCREE_CHANCE):
-            height = thermal_erosion(height, cell, talus=dice.between(33, 50), steps=4)
+        if rng.chance(RAIN_CHANCE):
+            height = hydraulic_erosion(height, cell, strength=rng.log_uniform(0.02, 0.25), steps=2)
+        if rng.chance(SCREE_CHANCE):
+            height = thermal_erosion(height, cell, talus=rng.uniform(33, 50), steps=4)
     land.height += land.resampled(height)
 
 
-def roughen(land: Land, dice: Dice, gradient: float) -> None:
+def roughen(land: Land, rng: Rng, gradient: float) -> None:
     """Add bumps, in patches and larger on steep land, and crags where it is bare rock."""
     rock = np.clip(np.hypot(*np.gradient(land.height, land.cell)) - ROCK, 0, 2)
     if rock.any():
-        crags = np.abs(land.noise(dice, dice.between(2, 8))) - 0.8 + 0.4 * land.noise(dice, 1.2)
-        land.height += crags * rock * dice.log_between(*CRAGS)
-    patches = np.clip(land.noise(dice, 50) * 0.6 + 1, 0.1, None)
+        crags = np.abs(land.noise(rng, rng.uniform(2, 8))) - 0.8 + 0.4 * land.noise(rng, 1.2)
+        land.height += crags * rock * rng.log_uniform(*CRAGS)
+    patches = np.clip(land.noise(rng, 50) * 0.6 + 1, 0.1, None)
     for wavelength, heights in ROUGHNESS.items():
         land.height += (
-            land.noise(dice, wavelength) * patches * (dice.log_between(*heights) * (1 + 3 * gradient))
+            land.noise(rng, wavelength) * patches * (rng.log_uniform(*heights) * (1 + 3 * gradient))
         )
 
 
-def wear(land: Land, dice: Dice) -> None:
+def wear(land: Land, rng: Rng) -> None:
     """Leave no finished surface a perfect plane, and put ripples on the water."""
-    bumps = land.noise(dice, dice.log_between(1.5, 8)) * dice.log_between(*WEAR)
+    bumps = land.noise(rng, rng.log_uniform(1.5, 8)) * rng.log_uniform(*WEAR)
     land.height += np.where(land.use < float(Use.PAVED), bumps, bumps / 2)

@@ -4,9 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from fractalgen.generator.dice import Dice
+from fractalgen.generator.support.rng import Rng
+from fractalgen.generator.terrain.footprint import Route
 from fractalgen.generator.terrain.land import Land, Use
-from fractalgen.generator.terrain.plot import Route
 
 FLOODED_SHARE = (0.04, 0.45)
 FREEBOARD = (0.5, 3.5)
@@ -17,18 +17,18 @@ STILL_WATER = 0.01
 """The steepest gradient at which a ditch holds water."""
 
 
-def flood(land: Land, dice: Dice) -> None:
+def flood(land: Land, rng: Rng) -> None:
     """Fill the lowest land with a lake or the sea, behind a low shore."""
-    level = np.quantile(land.height[::8, ::8], dice.between(*FLOODED_SHARE))
-    shore = np.clip((land.height - level) * dice.log_between(2, 40), 0, dice.between(0.2, 2))
+    level = np.quantile(land.height[::8, ::8], rng.uniform(*FLOODED_SHARE))
+    shore = np.clip((land.height - level) * rng.log_uniform(2, 40), 0, rng.uniform(0.2, 2))
     land.use[land.height <= level] = Use.WATER
     land.height[:] = np.maximum(land.height, level) + shore
 
 
-def channel(land: Land, dice: Dice, route: Route, bank: float) -> float:
+def channel(land: Land, rng: Rng, route: Route, bank: float) -> float:
     """Dig a river or a canal, and return the level of its water."""
     legs = [leg._replace(length=leg.length + 0.15 * leg.width + 1) for leg in route.legs if land.covers(leg)]
-    level = min(map(land.level, legs), default=0.0) - dice.log_between(*FREEBOARD)
+    level = min(map(land.level, legs), default=0.0) - rng.log_uniform(*FREEBOARD)
     for leg in legs:
         land.grade(leg, level, bank=bank, over=Use.TRUNK)
         land.claim(leg, Use.WATER)
@@ -49,6 +49,6 @@ def earth_line(land: Land, route: Route, height: float, bank: float, wet: bool =
             land.claim(leg, Use.WATER)
 
 
-def ditch(land: Land, dice: Dice, route: Route) -> None:
-    wet = dice.chance(WET_DITCH_CHANCE)
-    earth_line(land, route, -dice.between(*DITCH_DEPTH), dice.between(0.6, 1.5), wet)
+def ditch(land: Land, rng: Rng, route: Route) -> None:
+    wet = rng.chance(WET_DITCH_CHANCE)
+    earth_line(land, route, -rng.uniform(*DITCH_DEPTH), rng.uniform(0.6, 1.5), wet)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.io.config import require
+from fractalgen.generator.support.config import require
 from fractalgen.generator.terrain.erosion import hydraulic_erosion, thermal_erosion
 from fractalgen.generator.terrain.fbm import fbm
 from fractalgen.generator.terrain.ifs import attractor_heights, terrain_maps

@@ -12,11 +12,11 @@ import psutil
 import pytest
 
 from fractalgen.generator.build import build
-from fractalgen.generator.io import lock
-from fractalgen.generator.io.config import override
-from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.recipes import RECIPES, paper, recipe_named
+from fractalgen.generator.support import lock
+from fractalgen.generator.support.config import override
+from fractalgen.generator.support.errors import FractalgenError
 
 CONFIG = paper.Config(categories=4)
 SCENES = 400

@@ -5,9 +5,9 @@ from plyfile import PlyData
 
 from fractalgen.generator.export import export
 from fractalgen.generator.io.classes import ClassMap, PointClass
-from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.io.scene import Scene
-from fractalgen.generator.writer import write_shards
+from fractalgen.generator.io.shards.writer import write_shards
+from fractalgen.generator.support.errors import FractalgenError
 
 CLASSES = ClassMap(
     (PointClass(name="ground", codes=(0,), asprs=2), PointClass(name="a", codes=(900,), asprs=6))

@@ -3,7 +3,7 @@ from click.testing import CliRunner
 
 from fractalgen import cli
 from fractalgen.generator.build import build
-from fractalgen.generator.io import las
+from fractalgen.generator.io.formats import las
 from fractalgen.generator.recipes import make_assets, make_scene
 
 SUBURB = {"width": 40.0, "density": 3.0, "land_use": "suburb"}

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from fractalgen.generator.recipes import make_scene
-from fractalgen.trainer.checkpoint import SHIPPED, Weights
 from fractalgen.trainer.jobs.evaluate import evaluate
 from fractalgen.trainer.jobs.predict import classify
+from fractalgen.trainer.weights.format import SHIPPED, Weights
 
 
 def test_it_is_small_and_has_seen_only_generated_scenes():

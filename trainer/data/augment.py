@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fractalgen.generator.io.config import require
+from fractalgen.generator.support.config import require
 from fractalgen.trainer.data.batch import Batch
 
 _COLOUR = ("red", "green", "blue")

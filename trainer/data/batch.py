@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fractalgen.generator.io.classes import IGNORED, ClassMap
 from fractalgen.generator.io.scene import COLUMNS, Scene
-from fractalgen.trainer.data.floor import Floor
+from fractalgen.trainer.data.min_height_grid import MinHeightGrid
 from fractalgen.trainer.ops import Points
 
 
@@ -20,7 +20,7 @@ class Crop(NamedTuple):
 
     Attributes:
         xyz: (n, 3) float32, metres from an origin near the crop.
-        columns: (n,) columns of the scene, and "floor", as ``Floor.heights`` gives it.
+        columns: (n,) columns of the scene, and "floor", as ``MinHeightGrid.heights`` gives it.
         labels: (n,) int32 class indices, or ``IGNORED``.
         label: The class of the whole scene, or ``IGNORED``.
     """
@@ -32,7 +32,7 @@ class Crop(NamedTuple):
 
     @classmethod
     def of(
-        cls, scene: Scene, origin: NDArray, floor: Floor | None, classes: ClassMap | None = None
+        cls, scene: Scene, origin: NDArray, floor: MinHeightGrid | None, classes: ClassMap | None = None
     ) -> "Crop":
         """A scene's points about a (3,) origin, with their heights over ``floor`` and their labels."""
         columns = {name: column for name, column in scene.columns.items() if name in COLUMNS}

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from fractalgen.generator.io.classes import IGNORED, ClassMap
 from fractalgen.generator.io.scene import Box
-from fractalgen.generator.io.shard import SceneInfo
 from fractalgen.generator.io.shards import Shards
+from fractalgen.generator.io.shards.shard import SceneInfo
 from fractalgen.trainer.data.batch import Crop
-from fractalgen.trainer.data.floor import Floor
+from fractalgen.trainer.data.min_height_grid import MinHeightGrid
 from fractalgen.trainer.data.scenes import hidden_codes, scene_floor, scene_parts, without
-from fractalgen.trainer.models.features import columns_read
-from fractalgen.trainer.models.spec import FLOOR_CELLS, ModelSpec
+from fractalgen.trainer.data.spec import FLOOR_CELLS, ModelSpec
+from fractalgen.trainer.features import columns_read
 
 _FLOOR_BYTES = 2**29
 """The floors of real tiles are kept up to this size, so that a crop reads only its own points."""
@@ -42,7 +42,7 @@ class Crops:
     seed: int
     balance: float
     east_limits: Mapping[int, float] = field(default_factory=dict)
-    _floors: dict[int, Floor] = field(default_factory=dict)
+    _floors: dict[int, MinHeightGrid] = field(default_factory=dict)
 
     def __getitem__(self, number: int) -> Crop:
         rng = np.random.default_rng([self.seed, number])
@@ -112,7 +112,7 @@ class Crops:
         enough = inside.prod(2) @ info.chunk_points[near] >= _SURPLUS * self.spec.points
         return float(widths.ravel()[enough.argmax() if enough.any() else -1])
 
-    def _floor(self, index: int) -> Floor:
+    def _floor(self, index: int) -> MinHeightGrid:
         floor = self._floors.get(index) or scene_floor(
             self.shards, index, FLOOR_CELLS * self.spec.cell, self._hidden
         )

@@ -7,7 +7,7 @@ import numpy as np
 from fractalgen.generator.io.classes import NOISE, WITHHELD
 from fractalgen.generator.io.scene import Scene
 from fractalgen.generator.io.shards import Shards
-from fractalgen.trainer.data.floor import Floor
+from fractalgen.trainer.data.min_height_grid import MinHeightGrid
 
 _POINTS_AT_ONCE = 4_000_000
 
@@ -37,8 +37,8 @@ def scene_parts(shards: Shards, index: int) -> Iterator[Scene]:
     return (shards.read_chunk(index, chunk) for chunk in range(len(info.chunk_points)))
 
 
-def scene_floor(shards: Shards, index: int, cell: float, hidden: Collection[int]) -> Floor:
-    floor = Floor(cell)
+def scene_floor(shards: Shards, index: int, cell: float, hidden: Collection[int]) -> MinHeightGrid:
+    floor = MinHeightGrid(cell)
     for part in scene_parts(shards, index):
         floor.add(without(part, hidden).xyz)
     return floor

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.data.batch import Batch
 from fractalgen.trainer.data.crops import Crops
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.io.errors import FractalgenError
-from fractalgen.generator.io.files import point_files
+from fractalgen.generator.io.formats.files import point_files
 from fractalgen.generator.io.scene import Box
-from fractalgen.trainer.delivery.tile import Extent, origin_of
+from fractalgen.generator.support.errors import FractalgenError
+from fractalgen.trainer.inference.tile import Extent, origin_of
 
 _WAVEFORMS = (".WDP", ".WDZ", ".wdp", ".wdz")
 _MOST_OVERLAP = 0.6
@@ -53,7 +53,7 @@ class Survey:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Order:
+class Task:
     """A file to classify.
 
     Attributes:
@@ -115,7 +115,7 @@ def _refuse_clashes(items: Mapping[Path, Item], out: Path) -> None:
                 )
 
 
-def make_orders(surveys: Mapping[Item, Survey], *, margin: float, reach: float) -> list[Order]:
+def make_orders(surveys: Mapping[Item, Survey], *, margin: float, reach: float) -> list[Task]:
     """An order for each file, with those that are near each other in space near each other in the list.
 
     Args:
@@ -124,7 +124,7 @@ def make_orders(surveys: Mapping[Item, Survey], *, margin: float, reach: float) 
     from scipy.sparse import coo_array, csgraph
 
     extents = {item: survey.extent for item, survey in surveys.items() if survey.extent}
-    orders = [Order(item=i, survey=s, origin=np.zeros(3)) for i, s in surveys.items() if i not in extents]
+    orders = [Task(item=i, survey=s, origin=np.zeros(3)) for i, s in surveys.items() if i not in extents]
     if not extents:
         return orders
     items, boxes = list(extents), np.array([extent.bounds for extent in extents.values()])
@@ -140,7 +140,7 @@ def make_orders(surveys: Mapping[Item, Survey], *, margin: float, reach: float) 
             neighbours = [items[other] for other in near[at]]
             lenders = sorted(surveys[items[other]].digest for other in lending)
             orders.append(
-                Order(item=item, survey=surveys[item], origin=origin, neighbours=neighbours, lenders=lenders)
+                Task(item=item, survey=surveys[item], origin=origin, neighbours=neighbours, lenders=lenders)
             )
     return orders
 

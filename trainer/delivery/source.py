@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.io import files, las
-from fractalgen.generator.io.las_copy import place_extras
-from fractalgen.generator.io.las_crs import Crs, read_crs
-from fractalgen.generator.io.las_file import LasFile
+from fractalgen.generator.io.formats import files, las
+from fractalgen.generator.io.formats.las.copy import place_extras
+from fractalgen.generator.io.formats.las.crs import Crs, read_crs
+from fractalgen.generator.io.formats.las.file import LasFile
 from fractalgen.generator.io.scene import Scene
 
 

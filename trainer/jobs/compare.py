@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from fractalgen.generator.datasets.description import split_of
 from fractalgen.generator.datasets.labels import classes_present, reference_codes
-from fractalgen.generator.io import files
 from fractalgen.generator.io.classes import ClassMap
-from fractalgen.generator.io.errors import FractalgenError
-from fractalgen.trainer.checkpoint import WEIGHTS
-from fractalgen.trainer.metrics import Scores, confusion
-from fractalgen.trainer.run import SETTINGS
+from fractalgen.generator.io.formats import files
+from fractalgen.generator.support.errors import FractalgenError
+from fractalgen.trainer.evaluation.metrics import Scores, confusion
+from fractalgen.trainer.training.run import SETTINGS
+from fractalgen.trainer.weights.format import WEIGHTS
 
 _SAMPLE_STEP = 97
 """One point in so many is checked to lie where the reference's does."""

@@ -8,21 +8,21 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.datasets.convert import cached
+from fractalgen.generator.convert import cached
 from fractalgen.generator.io.classes import GROUND, UNCLASSIFIED, ClassMap, PointClass
-from fractalgen.generator.io.config import require
-from fractalgen.generator.io.console import Advance, progress, say
-from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.io.scene import Box
 from fractalgen.generator.io.shards import Shards
+from fractalgen.generator.support.config import require
+from fractalgen.generator.support.console import Advance, progress, say
+from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.data.scenes import scene_parts
-from fractalgen.trainer.delivery.surface import Surface
-from fractalgen.trainer.inference import Classifier
+from fractalgen.trainer.evaluation.metrics import Scores, confusion
+from fractalgen.trainer.evaluation.scoring import Labeller
+from fractalgen.trainer.inference.blocks import Classifier
+from fractalgen.trainer.inference.class_mapping import written_codes
+from fractalgen.trainer.inference.surface import Surface
 from fractalgen.trainer.jobs.compare import compare, holds_point_files
 from fractalgen.trainer.jobs.finetune import remembered_classes
-from fractalgen.trainer.matching import written_codes
-from fractalgen.trainer.metrics import Scores, confusion
-from fractalgen.trainer.scoring import Labeller
 
 TERRAIN_CELL = 1.0
 """Metres; the cell of the terrain models that are compared."""

@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from fractalgen.generator.datasets.convert import cached
-from fractalgen.generator.io.console import say
-from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.generator.convert import cached
 from fractalgen.generator.io.shards import Shards
-from fractalgen.trainer.checkpoint import Weights
-from fractalgen.trainer.inference import Classifier
-from fractalgen.trainer.jobs.train import has_labels, train, validation_miou
-from fractalgen.trainer.scoring import Labeller
-from fractalgen.trainer.settings import TrainConfig, settings
-from fractalgen.trainer.team import Team, joined
+from fractalgen.generator.support.console import say
+from fractalgen.generator.support.errors import FractalgenError
+from fractalgen.trainer.evaluation.scoring import Labeller
+from fractalgen.trainer.inference.blocks import Classifier
+from fractalgen.trainer.training.config import TrainConfig, settings
+from fractalgen.trainer.training.distributed import ProcessGroup, joined
+from fractalgen.trainer.training.train import has_labels, train, validation_miou
+from fractalgen.trainer.weights.format import Weights
 
 
 def finetune(
@@ -34,25 +34,25 @@ def finetune(
     """
     start = None if init == "none" else Weights.load(init or "shipped")
     remembered = remembered_classes(start, dataset, units)
-    with joined(device) as team:
+    with joined(device) as group:
         shards = cached(dataset, data, classes=classes or remembered, units=units)
         if start and init is None:
             spec, shipped = (
-                settings("finetune", shards.manifest, team.device.type, None, **options).model,
+                settings("finetune", shards.manifest, group.device.type, None, **options).model,
                 start.spec,
             )
             if (spec.name, spec.scale) != (shipped.name, shipped.scale):
                 start = None
-            if team.leads:
+            if group.is_main:
                 say(
                     "starting from the shipped weights; --init none starts from scratch"
                     if start
                     else f"starting from scratch: the shipped weights are an {shipped.scale} {shipped.name}"
                 )
-        config = settings("finetune", shards.manifest, team.device.type, start, **options)
-        train(shards, Path(out), "supervised", config, start, team)
-        if team.leads and init not in (None, "none", "shipped"):
-            _compare_with_shipped(shards, config, Team(team.device))
+        config = settings("finetune", shards.manifest, group.device.type, start, **options)
+        train(shards, Path(out), "supervised", config, start, group)
+        if group.is_main and init not in (None, "none", "shipped"):
+            _compare_with_shipped(shards, config, ProcessGroup(group.device))
 
 
 def remembered_classes(weights: Weights | None, dataset: str, units: str | None) -> str | None:
@@ -65,10 +65,10 @@ def remembered_classes(weights: Weights | None, dataset: str, units: str | None)
     return str(weights.classes) if weights.classes and weights.spec.scale != "objects" else None
 
 
-def _compare_with_shipped(shards: Shards, config: TrainConfig, team: Team) -> None:
+def _compare_with_shipped(shards: Shards, config: TrainConfig, group: ProcessGroup) -> None:
     """A short pre-training run is often a worse start than the shipped weights, and the user should know."""
     shipped = Weights.load("shipped")
     comparable = config.model.scale == shipped.spec.scale and has_labels(shards, "val")
-    if comparable and not Labeller(Classifier(shipped, team.device), shards).unlisted:
-        miou = validation_miou(shards, config, team, shipped)
+    if comparable and not Labeller(Classifier(shipped, group.device), shards).unlisted:
+        miou = validation_miou(shards, config, group, shipped)
         say(f"the shipped weights reach {miou:.2f} there before any tuning; --init shipped starts from them")

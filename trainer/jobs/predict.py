@@ -10,25 +10,25 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fractalgen.generator.cluster import cluster
-from fractalgen.generator.io.config import require
-from fractalgen.generator.io.console import progress, say
-from fractalgen.generator.io.errors import FractalgenError
-from fractalgen.generator.io.files import highest_code
-from fractalgen.generator.io.folder import Folder
-from fractalgen.generator.io.las_file import PART_POINTS
-from fractalgen.generator.io.lock import locked
+from fractalgen.generator.io.formats.files import highest_code
+from fractalgen.generator.io.formats.las.file import PART_POINTS
 from fractalgen.generator.io.scene import COLUMNS, Scene
 from fractalgen.generator.io.units import Units, look_like_degrees
-from fractalgen.trainer.delivery.codebook import Codebook
-from fractalgen.trainer.delivery.plan import Item, Order, Survey, list_items, make_orders
-from fractalgen.trainer.delivery.receipts import STATE, Receipt
-from fractalgen.trainer.delivery.report import Report, code_names
-from fractalgen.trainer.delivery.terrain import follow_terrain
-from fractalgen.trainer.delivery.tile import Tile, missing_columns, origin_of
-from fractalgen.trainer.delivery.workshop import Failure, Options, Workshop, lent_margin, scratch_of
-from fractalgen.trainer.inference import Classifier
-from fractalgen.trainer.jobs.predict_crews import ClusterCrew, Crew, Job, LocalCrew
+from fractalgen.generator.support.cluster import cluster
+from fractalgen.generator.support.config import require
+from fractalgen.generator.support.console import progress, say
+from fractalgen.generator.support.errors import FractalgenError
+from fractalgen.generator.support.folder import Folder
+from fractalgen.generator.support.lock import locked
+from fractalgen.trainer.delivery.executors import ClusterExecutor, Executor, Job, LocalExecutor
+from fractalgen.trainer.delivery.output_folder import STATE, CompletionRecord
+from fractalgen.trainer.delivery.plan import Item, Survey, Task, list_items, make_orders
+from fractalgen.trainer.delivery.processor import Failure, Options, TileProcessor, lent_margin, scratch_of
+from fractalgen.trainer.delivery.summary import Report, code_names
+from fractalgen.trainer.inference.blocks import Classifier
+from fractalgen.trainer.inference.output_codes import OutputCodes
+from fractalgen.trainer.inference.terrain import follow_terrain
+from fractalgen.trainer.inference.tile import Tile, missing_columns, origin_of
 
 
 def predict(
@@ -67,25 +67,30 @@ def predict(
         weights = weights if weights == "shipped" else Path(weights).absolute()
     items = list_items(paths, out, rasters=dtm is not None)
     classifier = Classifier.load(weights, "cpu" if scheduler else device)
-    codebook = Codebook.of(
+    output_codes = OutputCodes.of(
         classifier.classes, classifier.trusted, keep=keep, codes=codes, all_classes=all_classes
     )
-    _require_room(items, codebook)
+    _require_room(items, output_codes)
     options = Options(
-        model=classifier.digest, codebook=codebook, units=units, confidence=confidence, hag=hag, dtm=dtm
+        model=classifier.digest,
+        output_codes=output_codes,
+        units=units,
+        confidence=confidence,
+        hag=hag,
+        dtm=dtm,
     )
-    report = Report(names=code_names(codebook))
+    report = Report(names=code_names(output_codes))
     with ExitStack() as stack:
         client = stack.enter_context(cluster(scheduler=scheduler)) if scheduler else None
         stack.enter_context(_holding(out))
-        crew: Crew
+        executor: Executor
         if client:
-            crew = ClusterCrew(client, Job(weights=weights, device=device, options=options, out=out))
+            executor = ClusterExecutor(client, Job(weights=weights, device=device, options=options, out=out))
         else:
-            crew = LocalCrew(stack.enter_context(Workshop(classifier, options, out)))
-        surveys, receipts = _survey(crew, items, report)
+            executor = LocalExecutor(stack.enter_context(TileProcessor(classifier, options, out)))
+        surveys, receipts = _survey(executor, items, report)
         orders = make_orders(surveys, margin=lent_margin(classifier), reach=classifier.reach)
-        _fulfil(crew, orders, receipts, out, report)
+        _fulfil(executor, orders, receipts, out, report)
     report.failures.sort()
     return report
 
@@ -106,12 +111,12 @@ def classify(
         raise FractalgenError("x and y are in degrees; project them to metres, as pyproj.Transformer does")
     values = {name: _column(name, column, len(points)) for name, column in columns.items()}
     classifier = Classifier.load(weights, device)
-    codebook = Codebook.of(classifier.classes, classifier.trusted)
-    codebook.require_room(np.iinfo(np.uint8).max, "the result")
+    output_codes = OutputCodes.of(classifier.classes, classifier.trusted)
+    output_codes.require_room(np.iinfo(np.uint8).max, "the result")
     scene = Scene(xyz=points, codes=np.zeros(len(points), np.uint16), columns=values, name="xyz")
     spans = (np.arange(at, min(at + PART_POINTS, len(scene))) for at in range(0, len(scene), PART_POINTS))
     with tempfile.TemporaryDirectory() as folder:
-        tile = Tile(map(scene.take, spans), Path(folder), classifier.columns, codebook)
+        tile = Tile(map(scene.take, spans), Path(folder), classifier.columns, output_codes)
         if tile.extent is None:
             return np.empty(0, np.uint8)
         if missing := missing_columns(classifier.required, tile.columns):
@@ -135,13 +140,13 @@ def _column(name: str, values: ArrayLike, count: int) -> NDArray:
     return column.astype(kind)
 
 
-def _require_room(items: Sequence[Item], codebook: Codebook) -> None:
+def _require_room(items: Sequence[Item], output_codes: OutputCodes) -> None:
     for item in items:
         try:
             highest = highest_code(item.path)
         except (FractalgenError, OSError):
             continue  # its survey names the fault
-        codebook.require_room(highest, f"the point format of {item.path}")
+        output_codes.require_room(highest, f"the point format of {item.path}")
 
 
 @contextmanager
@@ -157,12 +162,12 @@ def _holding(out: Path) -> Iterator[None]:
 
 
 def _survey(
-    crew: Crew, items: Sequence[Item], report: Report
-) -> tuple[dict[Item, Survey], dict[Item, Receipt]]:
+    executor: Executor, items: Sequence[Item], report: Report
+) -> tuple[dict[Item, Survey], dict[Item, CompletionRecord]]:
     """Where each readable file lies, in the order of ``items``, and the receipts of the finished ones."""
     found = {}
     with progress("reading files", len(items)) as advance:
-        for item, finding in crew.survey(items):
+        for item, finding in executor.survey(items):
             found[item] = finding
             advance(note=item.name)
     surveys, receipts = {}, {}
@@ -170,7 +175,7 @@ def _survey(
         match found[item]:
             case Failure(message):
                 report.failures.append(message)
-            case Receipt() as receipt:
+            case CompletionRecord() as receipt:
                 surveys[item], receipts[item] = receipt.survey, receipt
             case Survey() as survey:
                 surveys[item] = survey
@@ -181,7 +186,11 @@ def _survey(
 
 
 def _fulfil(
-    crew: Crew, orders: Sequence[Order], receipts: Mapping[Item, Receipt], out: Path, report: Report
+    executor: Executor,
+    orders: Sequence[Task],
+    receipts: Mapping[Item, CompletionRecord],
+    out: Path,
+    report: Report,
 ) -> None:
     """Skip a finished file unless it has a neighbour that is new or changed, and classify the rest."""
     due = []
@@ -192,7 +201,7 @@ def _fulfil(
         else:
             due.append(order)
     with progress("classifying points", sum(order.survey.points for order in due)) as advance:
-        for item, outcome in crew.fulfil(due, advance):
+        for item, outcome in executor.fulfil(due, advance):
             if isinstance(outcome, Failure):
                 report.failures.append(outcome.message)
             else:

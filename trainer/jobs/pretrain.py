@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any, get_args
 
-from fractalgen.generator.io.config import require
 from fractalgen.generator.io.shards import Shards
-from fractalgen.trainer.checkpoint import Weights
-from fractalgen.trainer.jobs.train import train
-from fractalgen.trainer.settings import settings
-from fractalgen.trainer.start import ObjectiveName
-from fractalgen.trainer.team import joined
+from fractalgen.generator.support.config import require
+from fractalgen.trainer.training.config import settings
+from fractalgen.trainer.training.distributed import joined
+from fractalgen.trainer.training.initialisation import ObjectiveName
+from fractalgen.trainer.training.train import train
+from fractalgen.trainer.weights.format import Weights
 
 
 def pretrain(
@@ -33,6 +33,6 @@ def pretrain(
         f"one of {', '.join(get_args(ObjectiveName))}",
     )
     data, start = Shards(shards), None if init == "none" else Weights.load(init)
-    with joined(device) as team:
-        config = settings("pretrain", data.manifest, team.device.type, start, **options)
-        train(data, Path(out), objective, config, start, team)
+    with joined(device) as group:
+        config = settings("pretrain", data.manifest, group.device.type, start, **options)
+        train(data, Path(out), objective, config, start, group)

@@ -13,28 +13,28 @@ from pathlib import Path
 from typing import get_args
 
 from fractalgen.generator.build import build
-from fractalgen.generator.datasets.convert import cached
-from fractalgen.generator.io.config import require
-from fractalgen.generator.io.console import say
-from fractalgen.generator.io.folder import Folder
-from fractalgen.generator.io.manifest import fingerprint
+from fractalgen.generator.convert import cached
 from fractalgen.generator.io.shards import Shards
-from fractalgen.trainer.checkpoint import Weights
-from fractalgen.trainer.device import choose_device
-from fractalgen.trainer.inference import Classifier
+from fractalgen.generator.io.shards.manifest import fingerprint
+from fractalgen.generator.support.config import require
+from fractalgen.generator.support.console import say
+from fractalgen.generator.support.folder import Folder
+from fractalgen.trainer.evaluation.study_plan import Data, Labels, Plan, StartPlan
+from fractalgen.trainer.evaluation.study_report import Result, write_report
+from fractalgen.trainer.inference.blocks import Classifier
 from fractalgen.trainer.jobs.evaluate import score
-from fractalgen.trainer.jobs.train import train, training_scenes
-from fractalgen.trainer.run import claimed
-from fractalgen.trainer.settings import Stage, TrainConfig, settings
-from fractalgen.trainer.start import ObjectiveName
-from fractalgen.trainer.study.plan import Data, Labels, Plan, StartPlan
-from fractalgen.trainer.study.report import Result, write_report
-from fractalgen.trainer.team import Team
+from fractalgen.trainer.models.device import choose_device
+from fractalgen.trainer.training.config import Stage, TrainConfig, settings
+from fractalgen.trainer.training.distributed import ProcessGroup
+from fractalgen.trainer.training.initialisation import ObjectiveName
+from fractalgen.trainer.training.run import claimed
+from fractalgen.trainer.training.train import train, training_scenes
+from fractalgen.trainer.weights.format import Weights
 
 
 def study(file: str | Path, out: str | Path, *, data: Path | None = None, device: str | None = None) -> str:
     """Run what is missing, write the tables and the plot into ``out``, and return the Markdown table."""
-    runner = _Runner(Plan.read(Path(file), data), Path(out), Team(choose_device(device)))
+    runner = _Runner(Plan.read(Path(file), data), Path(out), ProcessGroup(choose_device(device)))
     runner.check()
     with claimed(runner.out, {"kind": "study"}):
         return write_report(list(runner.results()), runner.out)
@@ -44,7 +44,7 @@ def study(file: str | Path, out: str | Path, *, data: Path | None = None, device
 class _Runner:
     plan: Plan
     out: Path
-    team: Team
+    group: ProcessGroup
 
     @cached_property
     def shards(self) -> Shards:
@@ -127,21 +127,21 @@ class _Runner:
     def _settings(self, stage: Stage, shards: Shards, model: str) -> TrainConfig:
         """They ignore the start, so that every start gets the same crops and budget."""
         choices = {"preset": self.plan.grid.preset, "config": getattr(self.plan, stage), "model": model}
-        return settings(stage, shards.manifest, self.team.device.type, None, **choices)
+        return settings(stage, shards.manifest, self.group.device.type, None, **choices)
 
     def _trained(
         self, shards: Shards, objective: ObjectiveName, config: TrainConfig, init: Weights | None
     ) -> Weights:
         key = (shards.digest, str(shards.manifest.classes), objective, asdict(config), init and init.digest)
         run = self.out / "runs" / _named(config.model.name, *key)
-        train(shards, run, objective, config, init, self.team)
+        train(shards, run, objective, config, init, self.group)
         return Weights.load(run)
 
     def _miou(self, weights: Weights, split: str) -> float:
         folder = Folder(self.out / "scores")
         name = _named(split, weights.digest, self.shards.digest, str(self.shards.manifest.classes)) + ".json"
         if name not in folder.names():
-            scores = score(Classifier(weights, self.team.device), self.shards, split)
+            scores = score(Classifier(weights, self.group.device), self.shards, split)
             folder.write(name, json.dumps(scores.to_json(), indent=2).encode())
         return float(json.loads((self.out / "scores" / name).read_bytes())["miou"])
 

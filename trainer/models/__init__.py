@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from fractalgen.trainer.data.spec import ModelSpec
 from fractalgen.trainer.models.backbone import Backbone
 from fractalgen.trainer.models.dgcnn import DGCNN
 from fractalgen.trainer.models.kpconv import KPConv, KPConvLite
@@ -9,7 +10,6 @@ from fractalgen.trainer.models.kpconv_deform import KPConvDeform
 from fractalgen.trainer.models.point_transformer import PointTransformer
 from fractalgen.trainer.models.pointnet import PointNet
 from fractalgen.trainer.models.pointnet2 import PointNet2
-from fractalgen.trainer.models.spec import ModelSpec
 
 BACKBONES: Mapping[str, type[Backbone]] = {
     "kpconv-lite": KPConvLite,

@@ -6,8 +6,8 @@ from typing import ClassVar
 from torch import Tensor, nn
 
 from fractalgen.trainer import ops
-from fractalgen.trainer.models.features import Inputs
-from fractalgen.trainer.models.spec import ModelSpec
+from fractalgen.trainer.data.spec import ModelSpec
+from fractalgen.trainer.features import Inputs
 
 
 @dataclass(kw_only=True, eq=False)

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from fractalgen.trainer import ops
-from fractalgen.trainer.models.features import Inputs, feature_widths
-from fractalgen.trainer.models.spec import ModelSpec
+from fractalgen.trainer.data.spec import ModelSpec
+from fractalgen.trainer.features import Inputs, feature_widths
 
 
 def varying_widths(spec: ModelSpec) -> dict[str, int]:

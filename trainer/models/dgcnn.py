@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from fractalgen.trainer import ops
+from fractalgen.trainer.data.spec import ModelSpec
+from fractalgen.trainer.features import Inputs
 from fractalgen.trainer.models.backbone import Backbone, Encoding
 from fractalgen.trainer.models.cells import placed, placed_widths
-from fractalgen.trainer.models.features import Inputs
 from fractalgen.trainer.models.layers import (
     ByFeature,
     Dense,
@@ -19,7 +20,6 @@ from fractalgen.trainer.models.layers import (
     EdgeMax,
     Linear,
 )
-from fractalgen.trainer.models.spec import ModelSpec
 
 NEIGHBOURS = 20
 LOCAL, GLOBAL = 64, 1024

@@ -13,11 +13,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fractalgen.trainer import ops
+from fractalgen.trainer.data.spec import ModelSpec
+from fractalgen.trainer.features import Inputs, feature_widths
 from fractalgen.trainer.models.backbone import Backbone, Encoding
-from fractalgen.trainer.models.features import Inputs, feature_widths
 from fractalgen.trainer.models.kernel_points import KERNEL_POINTS, Level, kernel_points, pyramid
 from fractalgen.trainer.models.layers import ByFeature, Dense, Linear, Norm
-from fractalgen.trainer.models.spec import ModelSpec
 
 SLOPE = 0.1
 

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from fractalgen.trainer import ops
+from fractalgen.trainer.data.spec import ModelSpec
+from fractalgen.trainer.features import Inputs
 from fractalgen.trainer.models.backbone import Encoding
-from fractalgen.trainer.models.features import Inputs
 from fractalgen.trainer.models.kernel_points import KERNEL_POINTS, Level
 from fractalgen.trainer.models.kpconv import Block, Convolution, KPConv, Pyramid
-from fractalgen.trainer.models.spec import ModelSpec
 
 LEVELS = 2
 """The deepest levels deform, and so does the strided block between them."""

@@ -10,11 +10,11 @@ from typing import cast
 from torch import Tensor, nn
 
 from fractalgen.trainer import ops
+from fractalgen.trainer.data.spec import ModelSpec
+from fractalgen.trainer.features import Inputs
 from fractalgen.trainer.models.backbone import Backbone, Encoding
 from fractalgen.trainer.models.cells import varying, varying_widths
-from fractalgen.trainer.models.features import Inputs
 from fractalgen.trainer.models.layers import ByFeature, Dense, DenseWithCloud, EdgeMax, Linear, Norm
-from fractalgen.trainer.models.spec import ModelSpec
 
 WIDTHS = (32, 64, 128, 256, 512)
 NEIGHBOURS = (8, 16, 16, 16, 16)

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from fractalgen.trainer import ops
+from fractalgen.trainer.data.spec import ModelSpec
+from fractalgen.trainer.features import Inputs
 from fractalgen.trainer.models.backbone import Backbone, Encoding
 from fractalgen.trainer.models.cells import placed, placed_widths
-from fractalgen.trainer.models.features import Inputs
 from fractalgen.trainer.models.layers import ByFeature, Dense, DenseMax, DenseWithCloud, Linear, Norm
-from fractalgen.trainer.models.spec import ModelSpec
 
 LOCAL, MIDDLE, GLOBAL = 64, 128, 1024
 ORTHOGONALITY = 0.001

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from fractalgen.trainer import ops
+from fractalgen.trainer.data.spec import ModelSpec
+from fractalgen.trainer.features import Inputs
 from fractalgen.trainer.models.backbone import Backbone, Encoding
 from fractalgen.trainer.models.cells import varying, varying_widths
-from fractalgen.trainer.models.features import Inputs
 from fractalgen.trainer.models.layers import ByFeature, Dense, Dropout, EdgeMax, Linear, Norm
-from fractalgen.trainer.models.spec import ModelSpec
 
 
 class Level(NamedTuple):

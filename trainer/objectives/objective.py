@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from fractalgen.trainer.data.augment import AugmentConfig, augment
 from fractalgen.trainer.data.batch import Batch
+from fractalgen.trainer.features import Inputs, inputs
 from fractalgen.trainer.models.backbone import Backbone
-from fractalgen.trainer.models.features import Inputs, inputs
 
 
 class Outcome(NamedTuple):

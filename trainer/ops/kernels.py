@@ -7,7 +7,7 @@ from types import ModuleType
 
 from torch import Tensor
 
-from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.generator.support.errors import FractalgenError
 
 CHANNEL_MULTIPLE = 16
 """The fused kernels work on rows of whole multiples of this many channels."""

@@ -2,9 +2,9 @@ import laspy
 import numpy as np
 import pytest
 
-from fractalgen.generator.datasets.convert import cached
+from fractalgen.generator.convert import cached
 from fractalgen.generator.io.classes import OVERLAP_FLAG, WITHHELD
-from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.generator.support.errors import FractalgenError
 
 
 def test_splits_are_found_in_any_case_format_and_depth(data, tile, names, capsys):

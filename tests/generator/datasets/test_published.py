@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from plyfile import PlyData, PlyElement
 
+from fractalgen.generator.convert import cached
 from fractalgen.generator.datasets import demo
-from fractalgen.generator.datasets.convert import cached
-from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.generator.support.errors import FractalgenError
 
 DALES = ("train/5080_54435", "train/5145_54340", "test/5080_54400")
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fractalgen.generator.io.classes import IGNORED, ClassMap
-from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.generator.support.errors import FractalgenError
 
 
 @pytest.mark.parametrize("text", ["ground=2 other=1,3", " ground = 2  other = 1, 3 ", "ground=2, other=1,3;"])

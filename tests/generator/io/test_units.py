@@ -1,7 +1,7 @@
 import pytest
 
-from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.io.units import Units
+from fractalgen.generator.support.errors import FractalgenError
 
 
 def test_one_unit_serves_both_directions_and_two_serve_one_each():

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from fractalgen.generator.build import build
-from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.recipes import cad, make_scene
+from fractalgen.generator.support.errors import FractalgenError
 
 # In millimetres and far from the origin; the last vertex is in no face.
 WALL = "OFF\n5 1 0\n9000 0 0\n9400 0 0\n9400 0 200\n9000 0 200\n-1e6 0 0\n4 0 1 2 3\n"

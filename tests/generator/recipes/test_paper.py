@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from fractalgen.generator.build import build
-from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.recipes import make_assets, make_scene, paper, recipe_config
+from fractalgen.generator.support.errors import FractalgenError
 
 FEW = {"categories": 12}
 

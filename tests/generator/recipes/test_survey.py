@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
-from fractalgen.generator.io.config import override
-from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.io.scene import COLUMNS, concatenate
 from fractalgen.generator.objects.landscape import LANDSCAPES
-from fractalgen.generator.objects.site import Kind
+from fractalgen.generator.objects.site import SurveyClass
 from fractalgen.generator.recipes import survey
+from fractalgen.generator.support.config import override
+from fractalgen.generator.support.errors import FractalgenError
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +53,7 @@ def test_scenes_are_well_formed(scenes):
 
 def test_every_class_occurs_and_the_main_three_lead(scenes):
     counts = np.bincount(concatenate(scenes).codes)
-    assert len(counts) == len(Kind)
+    assert len(counts) == len(SurveyClass)
     assert counts.min() > 100
     assert counts[:3].min() > 0.1 * counts.sum()
 
@@ -61,8 +61,12 @@ def test_every_class_occurs_and_the_main_three_lead(scenes):
 def test_an_instance_has_one_class_and_the_land_has_none(scenes):
     for scene in scenes[:30]:
         instance = scene.columns["instance"]
-        assert not instance[np.isin(scene.codes, (Kind.GROUND, Kind.WATER, Kind.NOISE))].any()
-        assert instance[np.isin(scene.codes, (Kind.BUILDING, Kind.VEHICLE, Kind.BRIDGE))].all()
+        assert not instance[
+            np.isin(scene.codes, (SurveyClass.GROUND, SurveyClass.WATER, SurveyClass.NOISE))
+        ].any()
+        assert instance[
+            np.isin(scene.codes, (SurveyClass.BUILDING, SurveyClass.VEHICLE, SurveyClass.BRIDGE))
+        ].all()
         owned = instance > 0
         assert len(np.unique(instance[owned] * 16 + scene.codes[owned])) == len(np.unique(instance[owned]))
 
@@ -92,10 +96,10 @@ def test_the_mean_size_can_be_set(settings):
 @pytest.mark.parametrize("density", [1.0, 20.0])
 def test_a_wooded_steep_slope_can_be_asked_for(assets, density):
     scene = scene_with(assets, density=density, width=80.0, slope=45.0, land_use="forest")
-    ground = scene.xyz[scene.codes == Kind.GROUND]
+    ground = scene.xyz[scene.codes == SurveyClass.GROUND]
     plane = np.linalg.lstsq(np.column_stack([ground[:, :2], np.ones(len(ground))]), ground[:, 2])[0]
     assert np.hypot(*plane[:2]) == pytest.approx(1, abs=0.1)
-    assert np.mean(scene.codes == Kind.VEGETATION) > 0.3
+    assert np.mean(scene.codes == SurveyClass.VEGETATION) > 0.3
     assert np.sum(scene.columns["return_number"] == 1) / 80**2 == pytest.approx(density, rel=0.35)
 
 
@@ -103,10 +107,10 @@ def test_a_wooded_steep_slope_can_be_asked_for(assets, density):
 def test_a_lone_flat_roof_can_be_asked_for(assets, density):
     scene = scene_with(assets, density=density, width=220.0, slope=0.0, land_use="barren", hall_length=150.0)
     reach = np.abs(scene.xyz[:, :2]).max(axis=1)
-    roof = scene.take((reach < 74) & (scene.codes != Kind.NOISE) & (scene.codes != Kind.WIRE))
-    assert np.mean(roof.codes == Kind.BUILDING) > 0.99
+    roof = scene.take((reach < 74) & (scene.codes != SurveyClass.NOISE) & (scene.codes != SurveyClass.WIRE))
+    assert np.mean(roof.codes == SurveyClass.BUILDING) > 0.99
     assert np.subtract(*np.percentile(roof.xyz[:, 2], [75, 25])) < 1
-    assert np.mean(scene.codes[reach > 90] == Kind.GROUND) > 0.5
+    assert np.mean(scene.codes[reach > 90] == SurveyClass.GROUND) > 0.5
 
 
 @pytest.mark.parametrize("land_use", LANDSCAPES)
@@ -123,8 +127,8 @@ def test_every_land_use_works_at_the_limits(assets, land_use, density, width, sl
 def test_a_wider_ground_band_turns_low_plants_into_ground(assets):
     settings = {"density": 15.0, "width": 40.0, "slope": 0.0, "land_use": "scrub"}
     narrow, wide = (scene_with(assets, ground_band=(band, band), **settings) for band in (0.1, 0.6))
-    changed = (narrow.codes == Kind.VEGETATION) & (wide.codes == Kind.GROUND)
-    ground = narrow.xyz[narrow.codes == Kind.GROUND]
+    changed = (narrow.codes == SurveyClass.VEGETATION) & (wide.codes == SurveyClass.GROUND)
+    ground = narrow.xyz[narrow.codes == SurveyClass.GROUND]
     below = ground[KDTree(ground[:, :2]).query(narrow.xyz[changed, :2])[1], 2]
     assert 0.1 < np.median(narrow.xyz[changed, 2] - below) < 0.6
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.shapes.categories import Rule, candidates, search
 from fractalgen.generator.shapes.ifs import chaos_game, determinants
+from fractalgen.generator.support.errors import FractalgenError
 
 
 def fitted(maps, seed):

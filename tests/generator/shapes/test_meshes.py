@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.shapes.meshes import meshes_by_class, sample_surface
+from fractalgen.generator.support.errors import FractalgenError
 
 
 def listed(folder, *names):

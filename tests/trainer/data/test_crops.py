@@ -6,13 +6,13 @@ import pytest
 import torch
 
 from fractalgen.generator.io.classes import IGNORED
-from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.io.shards import Shards
+from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.data.augment import AugmentConfig, augment
 from fractalgen.trainer.data.crops import Crops, share_of_labels
 from fractalgen.trainer.data.dataset import SceneDataset
+from fractalgen.trainer.data.spec import ModelSpec
 from fractalgen.trainer.data.stream import Stream
-from fractalgen.trainer.models.spec import ModelSpec
 
 CPU = torch.device("cpu")
 

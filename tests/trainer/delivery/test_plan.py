@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from fractalgen.generator.io.errors import FractalgenError
 from fractalgen.generator.io.scene import Box
+from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.delivery.plan import Item, Survey, list_items, make_orders
-from fractalgen.trainer.delivery.tile import Extent
+from fractalgen.trainer.inference.tile import Extent
 
 
 def touch(folder, *names):

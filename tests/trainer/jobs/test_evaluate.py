@@ -9,7 +9,7 @@ import laspy
 import numpy as np
 import pytest
 
-from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.jobs.evaluate import evaluate
 
 

@@ -4,7 +4,7 @@ import laspy
 import numpy as np
 import pytest
 
-from fractalgen.trainer.checkpoint import Weights
+from fractalgen.trainer.weights.format import Weights
 
 TASK = "ground=2 building=6 other=1,3,4,5"
 

@@ -9,17 +9,18 @@ import rasterio
 import torch
 from distributed import LocalCluster
 
-from fractalgen.generator.io import files, ply
 from fractalgen.generator.io.classes import ClassMap
-from fractalgen.generator.io.errors import FractalgenError
-from fractalgen.generator.io.folder import Folder
-from fractalgen.generator.io.lock import locked
+from fractalgen.generator.io.formats import files, ply
 from fractalgen.generator.io.scene import concatenate
 from fractalgen.generator.recipes import survey
-from fractalgen.trainer.checkpoint import Weights
-from fractalgen.trainer.delivery import source, workshop
-from fractalgen.trainer.delivery.receipts import STATE
+from fractalgen.generator.support.errors import FractalgenError
+from fractalgen.generator.support.folder import Folder
+from fractalgen.generator.support.lock import locked
+from fractalgen.trainer.delivery import processor as workshop
+from fractalgen.trainer.delivery import source
+from fractalgen.trainer.delivery.output_folder import STATE
 from fractalgen.trainer.jobs.predict import classify, predict
+from fractalgen.trainer.weights.format import Weights
 
 CORNER = np.array([700_000.0, 6_600_000.0, 120.0])
 RETURNS = ("return_number", "number_of_returns")

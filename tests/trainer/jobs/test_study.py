@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.generator.support.errors import FractalgenError
+from fractalgen.trainer.evaluation.study_plan import Plan
 from fractalgen.trainer.jobs.study import study
-from fractalgen.trainer.study.plan import Plan
 
 STUDY = """
 seeds = [0, 1]

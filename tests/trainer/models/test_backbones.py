@@ -7,13 +7,13 @@ import pytest
 import torch
 from torch import nn
 
-from fractalgen.trainer.checkpoint import Weights, transfer
 from fractalgen.trainer.data.batch import Batch, Crop
+from fractalgen.trainer.data.spec import ModelName, ModelSpec
+from fractalgen.trainer.features import inputs
 from fractalgen.trainer.models import BACKBONES, backbone, point_transformer
-from fractalgen.trainer.models.features import inputs
 from fractalgen.trainer.models.layers import ByFeature
-from fractalgen.trainer.models.spec import ModelName, ModelSpec
 from fractalgen.trainer.ops import reference
+from fractalgen.trainer.weights.format import Weights, transfer
 
 CLASSES = 13
 FIVE, SIX, NINE = ("colour", "intensity"), ("xyz", "colour"), ("xyz", "colour", "normals")

@@ -7,9 +7,9 @@ import torch
 
 from fractalgen.trainer import ops
 from fractalgen.trainer.data.batch import Batch, Crop
-from fractalgen.trainer.data.floor import HEIGHTS
+from fractalgen.trainer.data.min_height_grid import HEIGHTS
+from fractalgen.trainer.features import inputs
 from fractalgen.trainer.models import ModelSpec, backbone
-from fractalgen.trainer.models.features import inputs
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 

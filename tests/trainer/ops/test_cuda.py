@@ -11,7 +11,7 @@ from unittest import mock
 import pytest
 import torch
 
-from fractalgen.generator.io.errors import FractalgenError
+from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer import ops
 from fractalgen.trainer.models import BACKBONES
 from fractalgen.trainer.ops import cpu, kernels, reference

@@ -1,0 +1,106 @@
+"""``fractalgen convert``: a real data set, as the same shards that recipes make."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from fractalgen.generator.convert.cache import cache_entry
+from fractalgen.generator.convert.conversion import Conversion, amend
+from fractalgen.generator.datasets.labels import describe_labels
+from fractalgen.generator.io.classes import ClassMap
+from fractalgen.generator.io.shards import Shards
+from fractalgen.generator.io.shards.writer import program
+from fractalgen.generator.support.config import require
+from fractalgen.generator.support.console import say
+from fractalgen.generator.support.errors import FractalgenError
+
+
+def convert(
+    dataset: str,
+    data: str | Path,
+    out: str | Path,
+    *,
+    classes: str | None = None,
+    units: str | None = None,
+    format: str = "zarr",
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Shards:
+    """Convert the files under ``data`` into shards in ``out``. Run again, it continues or repairs them.
+
+    Args:
+        dataset: One of ``DATASETS``; "las" is a user's own folder or file, of any format.
+        classes: A map such as ``"ground=2 other=1,3"``, in place of the official one or the codes present.
+        units: As for ``Units.parse``, in place of those of the files.
+    """
+    conversion = Conversion.plan(dataset, data, units, hold_out=True)
+    asked = _asked(classes, conversion)
+    shards = conversion.write(out, format=format, workers=workers, scheduler=scheduler)
+    return amend(shards, classes=_report(conversion, shards, asked))
+
+
+def cached(
+    dataset: str,
+    data: str | Path,
+    *,
+    classes: str | None = None,
+    units: str | None = None,
+    hold_out: bool = True,
+) -> Shards:
+    """The shards that ``convert`` gives, from the user's cache. Another class map converts nothing again.
+
+    Args:
+        hold_out: If false, a file or a folder without splits becomes the "test" split, whole.
+    """
+    conversion = Conversion.plan(dataset, data, units, hold_out=hold_out)
+    asked = _asked(classes, conversion)
+    kind = "-".join([conversion.name, *conversion.splits])
+    folder = cache_entry(kind, conversion.data, [conversion.source, program()], conversion.write)
+    return _Remapped(folder, _report(conversion, Shards(folder), asked))
+
+
+class _Remapped(Shards):
+    """Cached shards with one caller's classes, which other callers do not see."""
+
+    def __init__(self, location: str | Path, classes: ClassMap) -> None:
+        super().__init__(location)
+        self.manifest = replace(self.manifest, classes=classes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Remapped, (self.folder.url, self.manifest.classes)
+
+
+def _asked(classes: str | None, conversion: Conversion) -> ClassMap | None:
+    """A published set has codes of its own, so a class writes the ASPRS code of its first official class."""
+    if classes is None:
+        return None
+    require(conversion.dataset.scale != "objects", "--classes", classes, "left out: folders name the classes")
+    written = {code: entry.asprs for entry in conversion.official or () for code in entry.codes}
+    return ClassMap(
+        tuple(
+            replace(entry, asprs=written.get(entry.asprs, entry.asprs)) for entry in ClassMap.parse(classes)
+        )
+    )
+
+
+def _report(conversion: Conversion, shards: Shards, asked: ClassMap | None) -> ClassMap:
+    """Say what the shards hold, and return the classes to use."""
+    data, manifest, counts = conversion.data, shards.manifest, shards.code_counts()
+    if not counts:
+        raise FractalgenError(f"the files in {data} hold no points; name a folder of labelled tiles")
+    if asked and not any(code in counts for entry in asked for code in entry.codes):
+        raise FractalgenError(
+            f"no point in {data} has a code of --classes {str(asked)!r}; "
+            f"choose from {', '.join(map(str, counts))}"
+        )
+    own_folder, classes = conversion.official is None, asked or manifest.classes
+    scenes = ", ".join(f"{len(members):,} {split}" for split, members in manifest.splits.items())
+    guess = f"; {manifest.scale} data, to judge by extent and density" if own_folder else ""
+    say(f"{data}: {shards.totals.points:,} points; scenes: {scenes}{guess}")
+    if own_folder:
+        say(f"columns that every file has values in: {', '.join(manifest.columns) or 'none'}")
+    if manifest.scale != "objects":
+        say(describe_labels(classes, counts, asprs=own_folder and manifest.scale == "airborne"))
+    if own_folder and asked is None:
+        say("the classes are the codes present; --classes chooses, merges and names them")
+    return classes

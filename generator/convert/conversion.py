@@ -1,0 +1,206 @@
+"""The work of converting: which files make which scenes, and writing them as shards."""
+
+import importlib
+import json
+import re
+import shutil
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import fsspec
+
+from fractalgen.generator.convert.cache import stamp
+from fractalgen.generator.convert.hold_out import hold_out
+from fractalgen.generator.convert.tiles import RESOLUTION, guess_scale, parts_of
+from fractalgen.generator.datasets.description import SPLITS, Dataset, Tile
+from fractalgen.generator.datasets.labels import NOT_LABELS, classes_present
+from fractalgen.generator.io.classes import ClassMap
+from fractalgen.generator.io.formats.files import declares_units
+from fractalgen.generator.io.shards import Shards
+from fractalgen.generator.io.shards.manifest import MANIFEST, Manifest
+from fractalgen.generator.io.shards.writer import Source, claim, write_shards
+from fractalgen.generator.io.units import Units
+from fractalgen.generator.support.config import require
+from fractalgen.generator.support.console import say
+from fractalgen.generator.support.errors import FractalgenError
+from fractalgen.generator.support.folder import Folder
+from fractalgen.generator.support.lock import locked
+
+DATASETS = ("las", "dales", "opengf", "s3dis", "arch", "modelnet", "demo")
+
+_WHOLE = ".whole"  # the uncut tiles, inside the output until a validation split has been taken from them
+_SHARD_FILE = re.compile(r"\d{7}-\d{7}\.")
+_MESHES_A_SHARD = 64
+_STORED_SHARE = {".laz": 1.0, ".off": 0.05}  # of a file's size
+_UNCOMPRESSED_STORED_SHARE = 0.2
+_POINTS_WORTH_WORKERS = 50e6  # when they are only copied from shards
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conversion:
+    """The tiles of a folder by split, and ``source``, the JSON that changes whenever their shards would."""
+
+    name: str
+    dataset: Dataset
+    data: Path
+    splits: Mapping[str, list[Tile]]
+    official: ClassMap | None
+    units: str | None
+    source: Mapping[str, Any]
+
+    @classmethod
+    def plan(cls, name: str, data: str | Path, units: str | None, *, hold_out: bool) -> Self:
+        """Check the options and find the files. No points are read."""
+        name, data = name.lower(), Path(data).expanduser().absolute()
+        require(name in DATASETS, "the data set", name, f"one of {', '.join(DATASETS)}")
+        dataset: Dataset = importlib.import_module(f"fractalgen.generator.datasets.{name}").DATASET
+        factors = None if units is None else Units.parse(units).factors.tolist()
+        tiles, unsplit = _find(name, dataset, data), "train" if hold_out else "test"
+        splits = {split: [tile for tile in tiles if (tile.split or unsplit) == split] for split in SPLITS}
+        source = {
+            "dataset": name,
+            "files": stamp([path for tile in tiles for path in tile.paths], data),
+            "units": factors,
+            "scoring": asdict(dataset.scoring),
+        }
+        return cls(
+            name=name,
+            dataset=dataset,
+            data=data,
+            splits={split: members for split, members in splits.items() if members},
+            official=dataset.classes(tiles) if callable(dataset.classes) else dataset.classes,
+            units=units,
+            source=json.loads(json.dumps(source)),
+        )
+
+    def write(self, out: str | Path, *, format: str = "zarr", **cluster: Any) -> Shards:
+        """Write, continue or repair the shards, with the official classes or the codes present."""
+        self._discard_outdated(Folder(out), even_finished=False)
+        if "train" not in self.splits or "val" in self.splits or self.dataset.scale == "objects":
+            shards = self._write_tiles(out, format=format, **cluster)
+        else:
+            shards = self._write_held_out(out, format=format, **cluster)
+        scale = self.dataset.scale or guess_scale(shards)
+        return amend(
+            shards, scale=scale, classes=self.official or classes_present(shards.code_counts(), scale)
+        )
+
+    def _write_tiles(self, out: str | Path, **options: Any) -> Shards:
+        tiles = [tile for members in self.splits.values() for tile in members]
+        say(f"converting {self.data}")
+        if self.official is None and self.units is None:
+            _say_assumed_units([tile.paths[0] for tile in tiles])
+        sizes = [sum(map(_stored_bytes, tile.paths)) for tile in tiles]
+        if first := next(iter(self.dataset.read(tiles[sizes.index(min(sizes))], self.units)), None):
+            options["columns"] = list(first.columns)  # only these can be in every tile
+        sources = {
+            split: [partial(parts_of, self.dataset, tile, self.units) for tile in members]
+            for split, members in self.splits.items()
+        }
+        return self._store(out, sources, expected_bytes=sum(sizes), **options)
+
+    def _write_held_out(self, out: str | Path, **options: Any) -> Shards:
+        folder = Folder(out)
+        staged = folder.show(_WHOLE)
+        with claim(out, self.source, options["format"]) as writer:
+            finished = writer.previous is not None and writer.previous.totals is not None
+        if not finished or any(Shards(out).damage()):
+            self._discard_outdated(Folder(staged), even_finished=True)
+            whole = self._write_tiles(staged, **options)
+            if whole.totals.points < _POINTS_WORTH_WORKERS:
+                options |= {"workers": 1, "scheduler": None}
+            pieces = hold_out(whole, self.dataset.val_share, self._is_label)
+            self._store(
+                out, pieces, columns=whole.manifest.columns, expected_bytes=whole.totals.bytes, **options
+            )
+        _remove(folder, _WHOLE)
+        return Shards(out)
+
+    def _is_label(self, code: int) -> bool:
+        return (
+            code not in NOT_LABELS if self.official is None else any(code in c.codes for c in self.official)
+        )
+
+    def _store(self, out: str | Path, splits: Mapping[str, Sequence[Source]], **options: Any) -> Shards:
+        size = _MESHES_A_SHARD if self.dataset.scale == "objects" else 1
+        shards = {
+            split: [scenes[at : at + size] for at in range(0, len(scenes), size)]
+            for split, scenes in splits.items()
+        }
+        return write_shards(
+            out,
+            shards,
+            source=self.source,
+            classes=self.official or ClassMap(()),
+            scale=self.dataset.scale or "airborne",
+            resolution=RESOLUTION,
+            **options,
+        )
+
+    def _discard_outdated(self, folder: Folder, *, even_finished: bool) -> None:
+        """Start afresh where a conversion stopped, most likely at a bad file, and the files have changed."""
+
+        def outdated() -> bool:
+            if MANIFEST not in folder.names():
+                return False
+            old = Manifest.read(folder)
+            changed = old.source.get("dataset") == self.name and old.source != self.source
+            return changed and (even_finished or old.totals is None)
+
+        if outdated():
+            with locked(folder):
+                for name in [*filter(_SHARD_FILE.match, folder.names()), MANIFEST] if outdated() else []:
+                    _remove(folder, name)
+
+
+def amend(shards: Shards, **changes: Any) -> Shards:
+    """Change what a finished manifest says of its points."""
+    if (changed := replace(shards.manifest, **changes)) != shards.manifest:
+        with locked(shards.folder):
+            changed.write(shards.folder)
+    return Shards(shards.folder.shown)
+
+
+def _find(name: str, dataset: Dataset, data: Path) -> list[Tile]:
+    tiles = []
+    with suppress(FileNotFoundError, NotADirectoryError):
+        tiles = dataset.tiles(data)
+    if not tiles:
+        raise FractalgenError(f"found no {name} data in {data}; {dataset.missing.format(data=data)}")
+    (_, commonest), copies = Counter((tile.split, tile.name) for tile in tiles).most_common(1)[0]
+    if copies > 1:
+        raise FractalgenError(f"{data} holds {commonest} {copies} times; give --data the folder of one copy")
+    testing = sum(tile.split == "test" for tile in tiles)
+    if dataset.size and (len(tiles) < dataset.size or testing < dataset.test_size):
+        say(
+            f"{data} holds part of {name}: {len(tiles):,} of its {dataset.size:,} scenes, with {testing:,} "
+            f"of the {dataset.test_size:,} for testing, so scores cannot be compared with published ones"
+        )
+    return tiles
+
+
+def _say_assumed_units(paths: list[Path]) -> None:
+    if silent := [path for path in paths if not declares_units(path)]:
+        others = f" and {len(silent) - 1:,} more" * (len(silent) > 1)
+        say(f"no CRS gives the units of {silent[0].name}{others}: metres are assumed; --units changes that")
+
+
+def _stored_bytes(path: Path) -> float:
+    return path.stat().st_size * _STORED_SHARE.get(path.suffix.lower(), _UNCOMPRESSED_STORED_SHARE)
+
+
+def _remove(folder: Folder, name: str) -> None:
+    """Delete a file or a tree, if it is there."""
+    if folder.local and (folder.local / name).is_dir():
+        shutil.rmtree(folder.local / name)
+    elif folder.local:
+        folder.remove(name)
+    else:
+        files, root = fsspec.url_to_fs(folder.url)
+        with suppress(FileNotFoundError):
+            files.rm(f"{root}/{name}", recursive=True)

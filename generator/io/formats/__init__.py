@@ -1,0 +1,1 @@
+"""Point, mesh and raster files."""

@@ -1,0 +1,98 @@
+"""Point files of any format, told apart by suffix."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fractalgen.generator.io.formats import las, ply, text
+from fractalgen.generator.io.formats.las import copy as las_copy
+from fractalgen.generator.io.formats.las.crs import read_crs
+from fractalgen.generator.io.formats.las.file import LasFile
+from fractalgen.generator.io.scene import Scene
+from fractalgen.generator.support.console import say
+from fractalgen.generator.support.errors import FractalgenError
+
+FORMATS: Mapping[str, ModuleType] = {
+    **dict.fromkeys((".laz", ".las"), las),
+    ".ply": ply,
+    **dict.fromkeys((".txt", ".csv", ".tsv", ".xyz", ".asc", ".pts"), text),
+}
+
+
+def format_of(path: str | Path) -> ModuleType:
+    """The module that reads this file: ``las``, ``ply`` or ``text``."""
+    if (suffix := Path(path).suffix.lower()) not in FORMATS:
+        raise FractalgenError(f"{path} has the suffix {suffix!r}; point files end in {', '.join(FORMATS)}")
+    return FORMATS[suffix]
+
+
+def read_parts(path: str | Path, *, units: str | None = None, labelled: bool = False) -> Iterator[Scene]:
+    """All the points in file order, in metres, in parts of bounded size.
+
+    ``labelled`` says that the file's classes are a reference: the fourth of four unnamed text columns is
+    then the class, and a negative class is ``UNLABELLED``, not 0.
+    """
+    module = format_of(path)
+    if module is las:
+        return las.read_parts(Path(path), units=units)
+    return module.read_parts(path, units=units, labelled=labelled)
+
+
+def copy_with_classes(
+    source: str | Path,
+    target: str | Path,
+    codes: NDArray[np.integer],
+    extras: Mapping[str, NDArray[np.float32]],
+) -> None:
+    """Copy a file in its own format with (n,) new ``codes`` and ``extras``, and all else as it was."""
+    module = format_of(source)
+    (las_copy if module is las else module).copy_with_classes(source, target, codes, extras)
+
+
+def highest_code(path: str | Path) -> int:
+    """The highest class code that a copy of this file can hold."""
+    module = format_of(path)
+    return (
+        LasFile(path).highest_code
+        if module is las
+        else ply.highest_code(path)
+        if module is ply
+        else 2**16 - 1
+    )
+
+
+def declares_units(path: str | Path) -> bool:
+    """Whether the file has a readable CRS. PLY and text have none."""
+    return format_of(path) is las and read_crs(LasFile(path)).readable
+
+
+def files_under(folder: Path) -> list[Path]:
+    """The files in a folder, sorted, through links and without hidden ones."""
+    found, seen = [], set()
+    for root, folders, names in os.walk(folder, onerror=_raise, followlinks=True):
+        seen.add(Path(root).resolve())
+        folders[:] = sorted(
+            name for name in folders if name[0] != "." and Path(root, name).resolve() not in seen
+        )
+        found += [Path(root, name) for name in names if name[0] != "."]
+    return sorted(found)
+
+
+def point_files(folder: str | Path) -> list[Path]:
+    """The point files in a folder, sorted. Text without rows of numbers is left out, with a notice."""
+    found = []
+    for path in files_under(Path(folder)):
+        module = FORMATS.get(path.suffix.lower())
+        if module is text and not text.holds_points(path):
+            say(f"{path} has no rows of coordinates and is left out")
+        elif module:
+            found.append(path)
+    return found
+
+
+def _raise(error: OSError) -> None:
+    raise error

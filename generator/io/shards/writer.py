@@ -1,0 +1,247 @@
+"""The one engine that writes shards, for recipes and real data sets alike.
+
+The manifest is written first, as a plan. Each shard is then one task, which checks the shard if it is there
+and writes it if it is not or is damaged. The manifest is written again last, with the totals. So the same
+call begins a set, continues it after any interruption, and repairs it.
+
+``write_shards`` takes a list of scenes. ``claim`` and ``Writer`` are its two steps, for ``build``, which
+plans more scenes than it can list.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from importlib import metadata
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from fractalgen.generator.io.classes import ClassMap
+from fractalgen.generator.io.scene import COLUMNS, Scale, Scene
+from fractalgen.generator.io.shards import Shards
+from fractalgen.generator.io.shards.manifest import MANIFEST, Format, Manifest, Totals
+from fractalgen.generator.io.shards.shard import INDEX_SUFFIX, DamagedShardError, Shard, shard_name
+from fractalgen.generator.support.cluster import cluster, local_workers, results
+from fractalgen.generator.support.console import progress, say
+from fractalgen.generator.support.errors import FractalgenError
+from fractalgen.generator.support.folder import DRAFT, Folder
+from fractalgen.generator.support.lock import locked
+
+Source = Scene | Callable[[], Iterable[Scene]]
+"""A scene, or a picklable function that yields one in parts. The first part gives the name and label."""
+
+_Outcome = tuple[int, Totals, DamagedShardError | None]
+"""A shard's scene count and totals, and why it had to be written."""
+
+SMALL_JOB_SECONDS = 6.0
+"""Less work than this is done in the calling process, since starting workers would take longer."""
+
+_CONVERTED_BYTES_PER_SECOND = 10e6
+_CHECKED_BYTES_PER_SECOND = 500e6
+_NOT_OTHER_WORK = ("README.md", "Thumbs.db", "desktop.ini", "lost+found")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cost:
+    """Roughly what a whole set takes: its size, and its time on one core."""
+
+    bytes: float
+    seconds: float
+
+
+def write_shards(
+    out: str | Path,
+    splits: Mapping[str, Sequence[Sequence[Source]]],
+    *,
+    source: Mapping[str, Any],
+    classes: ClassMap,
+    scale: Scale = "airborne",
+    resolution: float = 0.001,
+    columns: Sequence[str] = tuple(COLUMNS),
+    expected_bytes: float = 0,
+    format: str = "zarr",
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Shards:
+    """Write, continue or repair a shard set, as in ``write_shards(out, {"train": [[a, b], [c]]}, ...)``.
+
+    A worker holds one scene at a time, at about 30 bytes a point plus one part, and its shard's compressed
+    chunks. Points are stored in spatial order, not the input's.
+
+    Args:
+        splits: For each split, its shards; for each shard, which is one task, its scenes.
+        source: JSON that decides the scenes, such as files, sizes, times and options. A folder with shards
+            from another source, or with any other work, is refused.
+        classes: Raw codes are stored, so the map can be changed in the finished manifest.
+        resolution: The step of the coordinates, in metres. A scene may reach 2**31 steps from its middle.
+        columns: The columns to keep. The set gets those of them that every scene has; each of the others
+            costs a little time, so name only those that can occur.
+        expected_bytes: A guess at the set's size (about 5 bytes a point). Too little disk is refused at once,
+            and a small set is written without starting workers.
+        workers: Local processes; by default one a core. With 1, the work is done in this process.
+        scheduler: The address of a Dask cluster whose workers see ``out`` and the sources' files.
+    """
+    sources = [scene for shards in splits.values() for shard in shards for scene in shard]
+    ends = list(accumulate((sum(map(len, shards)) for shards in splits.values()), initial=0))
+    plan = Manifest(
+        format=cast(Format, format),
+        source=json.loads(json.dumps(source)),
+        program=program(),
+        scale=scale,
+        resolution=resolution,
+        stored_columns=tuple(name for name in COLUMNS if name in columns),
+        classes=classes,
+        splits={name: range(ends[place], ends[place + 1]) for place, name in enumerate(splits)},
+        boundaries=tuple(accumulate((len(s) for shards in splits.values() for s in shards if s), initial=0)),
+    )
+    cost = Cost(bytes=expected_bytes, seconds=expected_bytes / _CONVERTED_BYTES_PER_SECOND)
+    with claim(out, source, format) as writer:
+        if (old := writer.previous) and _layout(old) != _layout(plan):
+            raise FractalgenError(f"{out} holds other scenes; choose another folder, or delete it")
+        writer.begin(plan, cost)
+        totals = writer.fill(plan, sources.__getitem__, cost, workers, scheduler)
+        return writer.finish(plan, totals)
+
+
+def _layout(manifest: Manifest) -> tuple[object, ...]:
+    return manifest.identity, manifest.boundaries, manifest.splits
+
+
+@cache
+def program() -> str:
+    return metadata.version("fractalgen")
+
+
+@contextmanager
+def claim(out: str | Path, source: Mapping[str, Any], format: str) -> Iterator["Writer"]:
+    """Hold a folder that is empty or has shards of this source and format, and refuse any other."""
+    folder = Folder(out)
+    _previous(folder, source, format)  # before the lock too, so that a refused folder is left as it was
+    with locked(folder):
+        previous = _previous(folder, source, format)
+        for name in folder.names():
+            if name.endswith(DRAFT):
+                folder.remove(name)
+        yield Writer(folder, previous)
+
+
+def _previous(folder: Folder, source: Mapping[str, Any], format: str) -> Manifest | None:
+    if folder.local and folder.local.is_file():
+        raise FractalgenError(f"{folder} is a file; name a folder for the shards")
+    names = folder.names()
+    if MANIFEST not in names:
+        if others := sorted(name for name in names if name[0] != "." and name not in _NOT_OTHER_WORK):
+            raise FractalgenError(f"{folder} holds other work, such as {others[0]}; choose an empty folder")
+        return None
+    old = Manifest.read(folder)
+    made = {**old.source, "format": old.format, "fractalgen": old.program}
+    asked = {**json.loads(json.dumps(source)), "format": format, "fractalgen": program()}
+    if made != asked:
+        raise FractalgenError(
+            f"{folder} holds shards made with {_difference(made, asked)}; choose another folder, or delete it"
+        )
+    return old
+
+
+def _difference(made: Any, asked: Any, name: str = "") -> str:
+    """The first setting that differs between two JSON values."""
+    if isinstance(made, dict) and isinstance(asked, dict):
+        for key in made | asked:
+            if made.get(key) != asked.get(key):
+                return _difference(made.get(key), asked.get(key), f"{name}.{key}".lstrip("."))
+    told = f"{name} {made!r}, not {asked!r}"
+    return told if len(told) < 120 else f"other {name}"
+
+
+@dataclass(frozen=True)
+class Writer:
+    """A claimed folder, and the manifest that it held. Call ``begin``, ``fill`` and ``finish`` in turn."""
+
+    folder: Folder
+    previous: Manifest | None
+
+    def written(self, plan: Manifest) -> Iterator[range]:
+        """The plan's shards that have an index, sound or not."""
+        names = self.folder.names()
+        return (scenes for scenes in plan.shards() if shard_name(scenes) + INDEX_SUFFIX in names)
+
+    def begin(self, plan: Manifest, cost: Cost) -> None:
+        """Check the room on the disk and record the plan. A finished set stays readable during repair."""
+        needed = cost.bytes * (1 - sum(map(len, self.written(plan))) / plan.scenes)
+        if needed > (free := self.folder.free_bytes()):
+            raise FractalgenError(
+                f"the shards need about {needed / 1e6:,.0f} MB and {self.folder} has "
+                f"{free / 1e6:,.0f} MB free; free some space, or choose another folder"
+            )
+        if self.previous is None or self.previous.boundaries != plan.boundaries:
+            plan.write(self.folder)
+
+    def fill(
+        self,
+        plan: Manifest,
+        source_of: Callable[[int], Source],
+        cost: Cost,
+        workers: int | None,
+        scheduler: str | None,
+    ) -> Totals:
+        """Check or write every shard. ``source_of`` is called in this process, shortly before each task."""
+        done = sum(map(len, self.written(plan))) / plan.scenes
+        seconds = cost.seconds * (1 - done) + cost.bytes * done / _CHECKED_BYTES_PER_SECOND
+        small = workers is None and seconds < SMALL_JOB_SECONDS
+        workers = 1 if small else min(local_workers(workers), len(plan.boundaries) - 1)
+        tasks = (
+            partial(_ensure, Shard(self.folder, plan, scenes), [*map(source_of, scenes)], program())
+            for scenes in plan.shards()
+        )
+        totals = Totals()
+        was_finished = self.previous and self.previous.totals and self.previous.scenes == plan.scenes
+        with ExitStack() as stack:
+            advance = stack.enter_context(progress("scenes", plan.scenes))
+            if workers == 1 and scheduler is None:
+                outcomes: Iterable[_Outcome] = (task() for task in tasks)
+            else:
+                _compile(Shard(self.folder, plan, range(1)))
+                outcomes = results(stack.enter_context(cluster(workers, scheduler)), tasks)
+            for scenes, added, damage in outcomes:
+                if damage and (was_finished or not damage.file.endswith(INDEX_SUFFIX)):
+                    say(f"repaired: {damage.file} {damage.fault}")
+                totals += added
+                advance(scenes, f"{totals.points:,} points")
+        return totals
+
+    def finish(self, plan: Manifest, totals: Totals) -> Shards:
+        old = self.previous
+        if old and old.totals and old.scenes == plan.scenes and old.totals.digest != totals.digest:
+            say("the digest has changed: the repaired scenes differ from those first written")
+        if (finished := replace(plan, totals=totals)) != old:
+            finished.write(self.folder)
+        size = f"{totals.points:,} points, {totals.bytes / 1e6:,.1f} MB"
+        say(f"{self.folder} holds {plan.scenes:,} scenes, {size}")
+        return Shards(self.folder.shown)
+
+
+def _compile(shard: Shard) -> None:
+    """Fill numba's cache once here, in place of once in every worker."""
+    shard.encode(0, [Scene(xyz=np.zeros((1, 3)), codes=np.zeros(1, np.uint16))])
+
+
+def _ensure(shard: Shard, sources: list[Source], version: str) -> _Outcome:
+    """The task: keep a sound shard, or write it."""
+    if version != program():
+        raise FractalgenError(f"a worker has fractalgen {program()}; install {version} on every worker")
+    try:
+        shard.folder.size(MANIFEST)
+    except FileNotFoundError:
+        raise FractalgenError(
+            f"a worker cannot see {shard.folder}; choose a folder or URL that all machines share"
+        ) from None
+    try:
+        return len(sources), shard.verify(), None
+    except DamagedShardError as error:
+        damage = DamagedShardError(error.file, error.fault)  # without the traceback, which cannot be pickled
+    scenes = ([source] if isinstance(source, Scene) else source() for source in sources)
+    return len(sources), shard.write(scenes), damage

@@ -1,0 +1,1 @@
+"""What every command needs: errors, configs, the console, random numbers, Dask and safe writing."""

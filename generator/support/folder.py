@@ -1,0 +1,93 @@
+"""The folder of a shard set, on a local disk or behind an fsspec URL."""
+
+import errno
+import shutil
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from fractalgen.generator.support.errors import FractalgenError
+
+DRAFT = ".fractalgen-draft"
+"""The suffix of a local file while it is being written."""
+
+
+class Folder:
+    """Reads and writes whole files by name. It holds nothing open, so any thread or process may use it."""
+
+    def __init__(self, location: str | Path) -> None:
+        self.shown = str(location)
+        self.url = self.shown if "://" in self.shown else str(Path(location).expanduser().absolute())
+        try:
+            files, self._root = self._locate()
+        except (ImportError, ValueError) as error:
+            raise FractalgenError(f"cannot open {self}: {error}") from error
+        self.local = Path(self._root) if isinstance(files, LocalFileSystem) else None
+        if self.local:
+            self.url = str(self.local)
+
+    def __str__(self) -> str:
+        return self.shown
+
+    def show(self, name: str) -> str:
+        """A file's path, as the user would write it."""
+        return f"{self.shown.rstrip('/')}/{name}"
+
+    def names(self) -> set[str]:
+        """What lies directly in the folder; nothing if there is no such folder."""
+        files = self._files()
+        files.invalidate_cache()
+        try:
+            paths = {path.rstrip("/") for path in files.ls(self._root, detail=False)}
+        except FileNotFoundError:
+            return set()
+        return {path.rpartition("/")[2] for path in paths - {self._root}}
+
+    def read(self, name: str, start: int, stop: int) -> bytes:
+        """A range of a file's bytes, or as much of it as there is."""
+        try:
+            return self._files().cat_file(f"{self._root}/{name}", start=start, end=stop)
+        except OSError:
+            if self.size(name) > start:
+                raise
+            return b""  # object stores refuse a range that begins past the end
+
+    def size(self, name: str) -> int:
+        files = self._files()
+        files.invalidate_cache()
+        return files.size(f"{self._root}/{name}")
+
+    def write(self, name: str, content: bytes) -> None:
+        """Put a file in place in one step: by renaming on a disk, and by one upload elsewhere."""
+        files, path = self._files(), f"{self._root}/{name}"
+        draft = path if self.local is None else f"{self._root}/.{uuid.uuid4().hex}{DRAFT}"
+        try:
+            files.makedirs(path.rpartition("/")[0], exist_ok=True)
+            files.pipe_file(draft, content)
+            if self.local:
+                Path(draft).replace(path)
+        except OSError as error:
+            if self.local:
+                Path(draft).unlink(missing_ok=True)
+            remedy = "free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "put that right"
+            raise FractalgenError(
+                f"cannot write {self.show(name)}: {error.strerror or error}; "
+                f"{remedy} and run the command again"
+            ) from error
+
+    def remove(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self._files().rm_file(f"{self._root}/{name}")
+
+    def free_bytes(self) -> float:
+        """The room on a local disk. Other storage does not tell, and counts as endless."""
+        return shutil.disk_usage(self.local).free if self.local else float("inf")
+
+    def _files(self) -> fsspec.AbstractFileSystem:
+        return self._locate()[0]  # fsspec keeps one connection for each process
+
+    def _locate(self) -> tuple[fsspec.AbstractFileSystem, str]:
+        return fsspec.url_to_fs(self.url) if "://" in self.url else (LocalFileSystem(), self.url)

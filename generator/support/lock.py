@@ -1,0 +1,85 @@
+"""One writer at a time in a folder, with nothing to clean up after one is killed."""
+
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+
+import locket
+
+from fractalgen.generator.support.console import say
+from fractalgen.generator.support.errors import FractalgenError
+from fractalgen.generator.support.folder import Folder
+
+LOCK = ".lock"
+RENEWAL_SECONDS = 1.5
+LAPSED_RENEWALS = 8
+"""A lease that misses this many renewals has lost its owner."""
+
+
+def locked(folder: Folder) -> AbstractContextManager[None]:
+    """Hold the folder, or refuse if another process does."""
+    return _file_lock(folder, folder.local) if folder.local else _lease(folder)
+
+
+def _busy(folder: Folder) -> FractalgenError:
+    return FractalgenError(f"another process is writing {folder}; wait for it, or choose another folder")
+
+
+@contextmanager
+def _file_lock(folder: Folder, path: Path) -> Iterator[None]:
+    path.mkdir(parents=True, exist_ok=True)
+    lock = locket.lock_file(str(path.resolve() / LOCK), timeout=0)
+    try:
+        lock.acquire()
+    except locket.LockError:
+        raise _busy(folder) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def _lease(folder: Folder) -> Iterator[None]:
+    """Object stores have no locks, so the owner keeps changing a file, and others watch it for a change."""
+    if found := _read_lease(folder):
+        say(f"{folder} is marked as being written; checking whether that process still lives")
+        for _ in range(LAPSED_RENEWALS):
+            time.sleep(RENEWAL_SECONDS)
+            if _read_lease(folder) != found:
+                raise _busy(folder)
+    mine = _renew_lease(folder)
+    time.sleep(RENEWAL_SECONDS)  # of two that start together, the later write wins
+    if _read_lease(folder) != mine:
+        raise _busy(folder)
+    done = threading.Event()
+
+    def keep_renewing() -> None:
+        while not done.wait(RENEWAL_SECONDS):
+            with suppress(FractalgenError):  # a lasting fault stops the writer itself
+                _renew_lease(folder)
+
+    renewer = threading.Thread(target=keep_renewing, daemon=True)
+    renewer.start()
+    try:
+        yield
+    finally:
+        done.set()
+        renewer.join()
+        folder.remove(LOCK)
+
+
+def _renew_lease(folder: Folder) -> bytes:
+    token = uuid.uuid4().hex.encode()
+    folder.write(LOCK, token)
+    return token
+
+
+def _read_lease(folder: Folder) -> bytes:
+    try:
+        return folder.read(LOCK, 0, folder.size(LOCK))
+    except FileNotFoundError:
+        return b""

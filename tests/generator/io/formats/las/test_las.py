@@ -1,0 +1,144 @@
+import struct
+
+import laspy
+import numpy as np
+import pyproj
+import pytest
+
+from fractalgen.generator.io.classes import ClassMap
+from fractalgen.generator.io.formats.las import file as las_file
+from fractalgen.generator.io.formats.las import read_parts, write_scene
+from fractalgen.generator.io.scene import COLUMNS, Scene, concatenate
+from fractalgen.generator.support.errors import FractalgenError
+
+FOOT, US_FOOT = 0.3048, 1200 / 3937
+XYZ = np.random.default_rng(0).uniform(0, 50, (500, 3)).round(2) + np.array([1000, 2000, 100])
+DEGREES = (XYZ - XYZ.min(axis=0)) * [1e-5, 1e-5, 1] + [-94.5, 31.0, 40]
+
+
+def write(path, xyz=XYZ, *, point_format=1, keys=None, wkt=None, **fields):
+    header = laspy.LasHeader(version="1.4" if point_format >= 6 else "1.2", point_format=point_format)
+    header.offsets, header.scales = xyz.min(axis=0).round(), [1e-7, 1e-7, 1e-2]
+    if keys:
+        entries = b"".join(struct.pack("<4H", key, 0, 1, value) for key, value in keys.items())
+        header.vlrs.append(
+            laspy.VLR("LASF_Projection", 34735, "", struct.pack("<4H", 1, 1, 0, len(keys)) + entries)
+        )
+    if wkt:
+        header.vlrs.append(laspy.VLR("LASF_Projection", 2112, "", wkt.encode() + b"\0"))
+    las = laspy.LasData(header)
+    las.x, las.y, las.z = xyz.T
+    for name, values in fields.items():
+        las[name] = values
+    las.write(path)
+    return path
+
+
+def read(path, units=None):
+    return concatenate(list(read_parts(path, units=units)))
+
+
+@pytest.mark.parametrize("point_format", [2, 3, 7, 8])
+def test_parts_hold_what_laspy_wrote(tmp_path, monkeypatch, point_format):
+    monkeypatch.setattr(las_file, "PART_POINTS", 200)
+    random = np.random.default_rng(1)
+    highs = {"classification": 32, "return_number": 8, "number_of_returns": 8, "withheld": 2, "synthetic": 2}
+    fields = {name: random.integers(0, high, 500) for name, high in (highs | {"green": 2**16}).items()}
+    parts = list(read_parts(write(tmp_path / "a.laz", point_format=point_format, **fields)))
+    scene = concatenate(parts)
+    assert [len(part) for part in parts] == [200, 200, 100]
+    assert np.abs(scene.xyz - XYZ).max() < 1e-6
+    assert np.array_equal(scene.codes, fields["classification"])
+    assert np.array_equal(scene.columns["green"], fields["green"] >> 8)
+    for name in ("return_number", "number_of_returns", "withheld"):
+        assert np.array_equal(scene.columns[name], fields[name])
+
+
+def test_colours_of_eight_bits_stay_as_they_are(tmp_path):
+    red = np.arange(500) % 256
+    assert np.array_equal(read(write(tmp_path / "a.las", point_format=2, red=red)).columns["red"], red)
+
+
+@pytest.mark.parametrize(
+    ("crs", "units", "horizontal", "vertical"),
+    [
+        ({}, None, 1, 1),
+        ({"wkt": "not WKT"}, None, 1, 1),
+        ({"keys": {3072: 2994}}, None, FOOT, FOOT),
+        ({"keys": {3072: 2994}}, "m,us-ft", 1, US_FOOT),
+        ({"keys": {3072: 26915, 3076: 9003}}, None, US_FOOT, US_FOOT),
+        ({"keys": {3072: 26915, 4096: 6360}}, None, 1, US_FOOT),
+        ({"keys": {3072: 26915, 4096: 5703, 4099: 9002}}, None, 1, FOOT),
+        ({"keys": {3072: 2994, 4099: 9001}}, None, FOOT, 1),
+        ({"keys": {1024: 1, 2048: 4269, 3072: 32767, 3076: 9002}}, None, FOOT, FOOT),
+        ({"keys": {3076: 9036}}, None, 1000, 1000),
+        ({"keys": {1024: 2, 2048: 4326}}, "ft", FOOT, FOOT),
+        ({"wkt": pyproj.CRS("EPSG:2991+6360").to_wkt("WKT1_GDAL"), "point_format": 6}, None, 1, US_FOOT),
+        ({"wkt": pyproj.CRS(2994).to_wkt(), "keys": {4099: 9001}, "point_format": 6}, None, FOOT, 1),
+    ],
+)
+def test_units_come_from_the_crs(tmp_path, crs, units, horizontal, vertical):
+    scene = read(write(tmp_path / "a.las", **crs), units)
+    assert np.allclose(scene.xyz, XYZ * [horizontal, horizontal, vertical], rtol=1e-9, atol=0)
+
+
+@pytest.mark.parametrize("crs", [{}, {"keys": {1024: 2}}, {"wkt": pyproj.CRS(4326).to_wkt()}])
+def test_degrees_are_refused_with_the_command_for_their_zone(tmp_path, crs):
+    with pytest.raises(FractalgenError, match=r"degrees.*pdal translate.*EPSG:32615"):
+        read(write(tmp_path / "a.las", DEGREES, **crs))
+
+
+def test_a_room_near_the_origin_is_not_taken_for_degrees(tmp_path):
+    assert len(read(write(tmp_path / "a.las", (XYZ - XYZ.min(axis=0)) * [0.02, 0.02, 0.08]))) == 500
+
+
+@pytest.mark.parametrize("name", ["a.las", "a.laz"])
+def test_a_file_cut_anywhere_is_refused(tmp_path, name):
+    data = write(tmp_path / name).read_bytes()
+    for length in [*range(0, len(data), 97), len(data) - 28, len(data) - 9]:
+        (tmp_path / name).write_bytes(data[:length])
+        with pytest.raises(FractalgenError, match=name):
+            read(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["a.las", "a.laz"])
+@pytest.mark.parametrize(
+    ("kind", "offset", "value"),
+    [("<Q", 247, 2**60), ("<I", 100, 2**32 - 1), ("<I", 243, 2**31), ("<I", 96, 2**31), ("<d", 131, 0)],
+)
+def test_absurd_header_values_are_refused(tmp_path, name, kind, offset, value):
+    data = bytearray(write(tmp_path / name, point_format=6).read_bytes())
+    struct.pack_into(kind, data, offset, value)
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(FractalgenError, match="cut or damaged"):
+        read(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["a.las", "a.laz"])
+def test_points_that_the_header_does_not_count_are_not_passed_over(tmp_path, name):
+    data = bytearray(write(tmp_path / name).read_bytes())
+    struct.pack_into("<I", data, 107, 0)
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(FractalgenError, match="cut or damaged"):
+        read(tmp_path / name)
+
+
+def test_a_compressed_layer_of_absurd_size_is_refused(tmp_path):
+    data = bytearray(write(tmp_path / "a.laz", point_format=6).read_bytes())
+    struct.pack_into("<I", data, las_file.LasFile(tmp_path / "a.laz").points_at + 8 + 30 + 4, 2**32 - 9)
+    (tmp_path / "a.laz").write_bytes(data)
+    with pytest.raises(FractalgenError, match="overruns"):
+        read(tmp_path / "a.laz")
+
+
+def test_a_scene_is_written_with_asprs_codes_and_read_back(tmp_path):
+    random = np.random.default_rng(2)
+    columns = {name: random.uniform(1, 7, 500).astype(kind) for name, kind in COLUMNS.items()}
+    scene = Scene(xyz=XYZ + 5e6, codes=random.choice([2, 300, 9], 500).astype(np.uint16), columns=columns)
+    write_scene(tmp_path / "a.laz", scene, ClassMap.parse("ground=2 tree=5,300"))
+    back = read(tmp_path / "a.laz")
+    assert np.abs(back.xyz - scene.xyz).max() < 1e-3
+    assert np.array_equal(back.codes, np.select([scene.codes == 2, scene.codes == 300], [2, 5]))
+    assert np.array_equal(laspy.read(tmp_path / "a.laz")["code"], scene.codes)
+    for name, column in columns.items():
+        assert np.array_equal(back.columns[name], column)

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+from fractalgen.trainer.data.min_height_grid import MinHeightGrid
+
+RISE = 0.3
+"""Taken off a wall for each cell of the step up it. The easiest step crosses empty cells."""
+
+
+def plane(side, slope=0.0):
+    xy = np.random.default_rng(0).uniform(-side / 2, side / 2, (side * side, 2))
+    return np.column_stack([xy, xy[:, 0] * slope])
+
+
+def heights_of(xyz):
+    floor = MinHeightGrid(2.0)
+    floor.add(xyz)
+    return floor.heights(xyz)
+
+
+def test_the_middle_of_a_wide_roof_stands_above_the_widest_opening_alone():
+    xyz = plane(240)
+    xyz[np.abs(xyz[:, :2]).max(1) < 75, 2] = 9
+    middle = heights_of(xyz)[np.abs(xyz[:, :2]).max(1) < 20]
+    assert (middle[:, :-1] == [0, 0, 0, 0, 0, 9]).all()
+    assert middle[:, -1] == pytest.approx(9 - 3 * RISE)
+
+
+def test_a_slope_is_not_an_object():
+    xyz = plane(200, slope=1.0)
+    assert heights_of(xyz)[np.abs(xyz[:, 0]) < 50, :5].max() < 3
+
+
+def test_a_wall_counts_only_if_there_is_no_way_round_it():
+    xyz = plane(200)
+    xyz[np.abs(xyz[:, :2]).max(1) < 30, 2] = 6
+    top = np.abs(xyz[:, :2]).max(1) < 25
+    assert heights_of(xyz)[top, -1] == pytest.approx(6 - 2 * RISE)
+    ramp = (np.abs(xyz[:, 1]) < 4) & (xyz[:, 0] >= 30)
+    xyz[ramp, 2] = np.maximum(6 - 0.1 * (xyz[ramp, 0] - 30), 0)
+    assert heights_of(xyz)[top, -1].max() < 0.5
+
+
+def test_a_gentle_slope_has_no_wall_where_it_runs_on_across_a_gap():
+    xyz = plane(200)
+    xyz[:, 2] = 10 - 0.1 * np.abs(xyz[:, :2]).max(1)
+    outside_the_gap = np.abs(np.abs(xyz[:, :2]).max(1) - 40) > 15
+    assert heights_of(xyz[outside_the_gap])[:, -1].max() < 0.1
+
+
+def test_false_returns_below_the_ground_do_not_lift_the_rest():
+    xyz = plane(120)
+    xyz[:12, 2] = -20
+    assert heights_of(xyz)[12:, 1:] == pytest.approx(0)
+
+
+def test_parts_in_any_order_give_the_whole_floor():
+    xyz = plane(150, slope=0.3)
+    first, second = MinHeightGrid(2.0), MinHeightGrid(2.0)
+    first.add(xyz[9000:])
+    second.add(xyz[:9000])
+    first.merge(second)
+    assert np.array_equal(first.heights(xyz), heights_of(xyz))
+    assert first.footprint()[1].sum() == len(xyz)

@@ -1,0 +1,81 @@
+from types import SimpleNamespace
+
+import pytest
+
+from fractalgen.generator.io.classes import ClassMap
+from fractalgen.generator.io.shards import Shards
+from fractalgen.generator.support.errors import FractalgenError
+from fractalgen.trainer.data.spec import ModelSpec
+from fractalgen.trainer.training.config import settings
+from fractalgen.trainer.weights.format import Weights
+
+
+def weights(classes=None, **spec):
+    return Weights(spec=ModelSpec(**spec), tensors={}, classes=classes)
+
+
+@pytest.fixture
+def choose(survey_shards):
+    return lambda stage, start=None, **options: settings(
+        stage, Shards(survey_shards).manifest, "cpu", start, **options
+    )
+
+
+def test_the_papers_schedules_are_presets(choose):
+    before, after = (choose(stage, preset="paper") for stage in ("pretrain", "finetune"))
+    assert (before.batch, before.model.points, before.lr, before.steps * 64) == (64, 40_000, 0.004, 1_800_000)
+    assert (after.epochs, after.lr, after.schedule) == (180, 0.01, "steps")
+
+
+def test_options_outrank_the_file_which_outranks_the_preset(choose, tmp_path):
+    (tmp_path / "run.toml").write_text("batch = 8\nlr = 0.1\n[model]\ncell = 1")
+    config = choose("finetune", preset="paper", config=tmp_path / "run.toml", lr=0.2, steps=7)
+    assert (config.batch, config.lr, config.model.cell, config.steps, config.epochs) == (8, 0.2, 1.0, 7, None)
+
+
+def test_steps_in_a_file_replace_a_presets_epochs(choose):
+    assert choose("finetune", preset="paper", config={"steps": 1000}).epochs is None
+
+
+def test_a_start_brings_its_model_and_only_at_its_own_scale_its_cells(choose):
+    assert choose("finetune", weights(name="kpconv", cell=0.7)).model.cell == 0.7
+    other = choose("finetune", weights(name="kpconv", scale="objects", cell=0.08, crop=30)).model
+    assert (other.name, other.cell) == ("kpconv", 0.25)
+
+
+def test_default_features_that_the_data_lacks_are_left_out(choose):
+    assert "colour" not in choose("finetune", preset="indoor").model.features
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"lr": float("nan")}, "lr"),
+        ({"features": "color"}, "'colour'"),
+        ({"preset": "x"}, "airborne"),
+        ({"config": {"step": 3}}, "no setting 'step'"),
+    ],
+)
+def test_a_bad_setting_is_named(choose, options, cause):
+    with pytest.raises(FractalgenError, match=cause):
+        choose("pretrain", **options)
+
+
+def test_only_a_kept_head_lowers_the_rate(choose):
+    trained = weights(ClassMap.parse("ground=2"))
+    assert choose("finetune", trained).lr < choose("finetune").lr
+    assert (
+        choose("finetune", trained, keep_head=False).lr
+        == choose("finetune", weights()).lr
+        == choose("finetune").lr
+    )
+
+
+def test_a_file_is_checked_against_its_own_scale(choose):
+    assert choose("finetune", preset="indoor", config={"model": {"cell": 0.02}}).model.cell == 0.02
+
+
+def test_returns_that_training_never_sees_get_no_weights():
+    bare = SimpleNamespace(scale="airborne", columns=())
+    assert settings("finetune", bare, "cpu", None).model.features == ("heights", "walls")
+    assert settings("finetune", bare, "cpu", weights()).model.features == ("heights", "walls", "returns")

@@ -1,0 +1,1 @@
+"""Confusion matrices, comparisons of files, and studies."""

@@ -1,0 +1,114 @@
+"""A study's TOML file, checked before any work starts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
+
+from fractalgen.generator.support.config import override, read_toml, require
+from fractalgen.generator.support.errors import FractalgenError
+from fractalgen.trainer.data.spec import ModelName
+from fractalgen.trainer.training.initialisation import ObjectiveName
+
+Entry = TypeVar("Entry")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data:
+    dataset: str = "las"
+    path: str = ""
+    classes: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labels:
+    """A share of the training labels: named scenes, or a fraction."""
+
+    tiles: tuple[str, ...] = ()
+    fraction: float = 1.0
+
+    def __post_init__(self) -> None:
+        require(0 < self.fraction <= 1, "fraction", self.fraction, "above 0 and at most 1")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StartPlan:
+    """Where first weights come from: a recipe, a data set, a file, or nowhere."""
+
+    recipe: Literal["survey", "paper", "cad"] | None = None
+    scenes: int = 1000
+    meshes: str | None = None
+    data: Data = field(default_factory=Data)
+    own_data: bool = False
+    """Pre-train on the study's own training split, with an objective that reads no labels."""
+    objective: ObjectiveName = "supervised"
+    weights: str | None = None
+    keep_head: bool = True
+    tune: bool = True
+
+    def __post_init__(self) -> None:
+        sources = [self.recipe, self.data.path, self.own_data, self.weights]
+        require(sum(map(bool, sources)) <= 1, "a start", sources, "one of recipe, data, own_data and weights")
+        unlabelled = self.objective in ("pointcontrast", "csc")
+        require(
+            unlabelled or not self.own_data, "objective", self.objective, "pointcontrast or csc with own_data"
+        )
+        classifies = any(sources) and self.objective == "supervised"
+        require(self.tune or classifies, "tune", self.tune, "true for a start that does not classify points")
+
+    @property
+    def pretrains(self) -> bool:
+        return bool(self.recipe or self.data.path or self.own_data)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grid:
+    data: Data = field(default_factory=Data)
+    split: Literal["val", "test"] = "test"
+    models: tuple[ModelName, ...] = ("kpconv-lite",)
+    seeds: tuple[int, ...] = (0,)
+    rates: tuple[float, ...] = ()
+    """Each start takes the best of these on validation, with the first labels and the first seed."""
+    preset: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("models", "seeds"):
+            listed = getattr(self, name)
+            require(0 < len(listed) == len(set(listed)), name, listed, "one or more, without repeats")
+        require(all(rate > 0 for rate in self.rates), "rates", self.rates, "above 0")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """``pretrain`` and ``finetune`` are training settings, the same for every start."""
+
+    grid: Grid
+    starts: Mapping[str, StartPlan]
+    labels: Mapping[str, Labels]
+    pretrain: Mapping[str, Any]
+    finetune: Mapping[str, Any]
+
+    @classmethod
+    def read(cls, path: Path, data: Path | None) -> Self:
+        table = read_toml(path)
+        try:
+            stages = {stage: _table(table.pop(stage, {}), stage) for stage in ("pretrain", "finetune")}
+            for name in ("seed", "tiles", "fraction"):
+                require(name not in stages["finetune"], f"finetune.{name}", "set", "left to seeds and labels")
+            starts = _entries(StartPlan(), table.pop("starts", {"scratch": {}}), "starts")
+            labels = _entries(Labels(), table.pop("labels", {"all": {}}), "labels")
+            grid = override(override(Grid(), table), {"data": {"path": str(data)}} if data else {})
+            require(bool(grid.data.path), "data.path", "", "a folder, unless --data gives one")
+        except FractalgenError as error:
+            raise FractalgenError(f"{path}: {error}") from error
+        return cls(grid=grid, starts=starts, labels=labels, **stages)
+
+
+def _table(value: Any, name: str) -> Mapping[str, Any]:
+    require(isinstance(value, Mapping), name, value, "a table")
+    return value
+
+
+def _entries(defaults: Entry, tables: Any, name: str) -> dict[str, Entry]:
+    require(bool(_table(tables, name)), name, tables, "a table of one or more")
+    return {key: override(defaults, _table(tables[key], f"{name}.{key}"), f"{name}.{key}.") for key in tables}

@@ -1,0 +1,156 @@
+"""Coarse voxels, which order points in space and show which of them lie apart from the survey."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+SIDE = 16.0
+"""Of a voxel, in metres."""
+BELOW, BESIDE, ABOVE = -1, 0, 1
+
+_PLAN_BITS, _HEIGHT_BITS = 24, 15
+_SHIFTS = (_HEIGHT_BITS, _HEIGHT_BITS + _PLAN_BITS, 0)  # of x, y and z in a key, which sorts by y, x, z
+_BITS = (_PLAN_BITS, _PLAN_BITS, _HEIGHT_BITS)
+_COARSEST_LEVEL = 12
+_MOST_VOXELS = 500_000
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StrayRules:
+    """Of the clusters of touching voxels, the large ones are the body, and tiny or far ones are strays.
+
+    A high roof with no points on its walls is a cluster of its own, and is neither tiny nor far.
+    """
+
+    body_share: float = 0.05  # a cluster with this share of the points is large,
+    body_points: int = 10_000  # as is one with this many
+    covered: float = 0.8  # voxels are doubled until the body has this share,
+    voxel_points: float = 4.0  # and this many points in each on average
+    tiny_points: int = 5
+    tiny_area: float = 2.0  # or as many points as this many square metres have
+    far_above: float = 500.0  # metres above or below the nearest part of the body
+    far_away: float = 10_000.0  # metres in plan
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Strays:
+    """Sorted keys of voxels that are doubled ``level`` times, and on which side of the body each lies."""
+
+    keys: NDArray[np.int64]
+    sides: NDArray[np.int64]
+    level: int
+    density: float
+    """Of the body, in points per square metre."""
+
+
+class VoxelCounts:
+    """The number of points in each voxel."""
+
+    def __init__(self) -> None:
+        self._keys, self._counts, self._level = np.empty(0, np.int64), np.empty(0, np.int64), 0
+
+    def add(self, keys: NDArray[np.int64], counts: NDArray[np.int64]) -> None:
+        self._keys, self._counts = np.append(self._keys, keys), np.append(self._counts, counts)
+        self._merge(self._level)
+        while len(self._keys) > _MOST_VOXELS:
+            self._merge(self._level + 1)
+
+    def strays(self, rules: StrayRules) -> Strays:
+        total = self._counts.sum()
+        while True:
+            cluster = _clusters(self._keys, self._level)
+            points = np.bincount(cluster, self._counts)[cluster]
+            body = points >= min(rules.body_share * total, rules.body_points)
+            if self._counts[body].sum() >= max(rules.covered * total, rules.voxel_points * body.sum()):
+                break
+            if self._level == _COARSEST_LEVEL:
+                body[:] = True
+                break
+            self._merge(self._level + 1)
+        side = SIDE * 2**self._level
+        density = self._counts[body].sum() / (len(np.unique(self._keys[body] >> _HEIGHT_BITS)) * side**2)
+        away, above = _gaps(self._keys[~body], self._keys[body])
+        remote = away > max(rules.far_away, 2 * side)
+        tiny = points[~body] <= max(rules.tiny_points, rules.tiny_area * density)
+        stray = tiny | remote | (np.abs(above) > np.maximum(rules.far_above, away))
+        sides = np.where(remote, np.where(above > 0, ABOVE, BELOW), np.sign(above) * (np.abs(above) > away))
+        keys = self._keys[~body][stray]
+        return Strays(keys=keys, sides=sides[stray].astype(np.int64), level=self._level, density=density)
+
+    def _merge(self, level: int) -> None:
+        self._keys, places = np.unique(coarsened(self._keys, level), return_inverse=True)
+        self._counts, self._level = np.bincount(places, self._counts).astype(np.int64), level
+
+
+def coarsened(keys: NDArray[np.int64], level: int) -> NDArray[np.int64]:
+    return keys & ~sum((2**level - 1) << shift for shift in _SHIFTS)
+
+
+def bin_points(words: NDArray[np.float64]) -> tuple[NDArray[np.int32], NDArray[np.int64], NDArray[np.int64]]:
+    """Each row's voxel as an index into the other two: the voxels' keys, in no order, and their counts.
+
+    Args:
+        words: (n, 4 or more) rows that start with x, y and z.
+    """
+    voxels, keys = np.empty(len(words), np.int32), np.empty(len(words), np.int64)
+    counts, bits = np.zeros(len(words), np.int64), len(words).bit_length() + 1
+    found = _bin(words, np.zeros(2**bits, np.int32), 64 - bits, voxels, keys, counts)
+    return voxels, keys[:found], counts[:found]
+
+
+@numba.njit(cache=True, nogil=True)
+def _bin(words: NDArray, table: NDArray, shift: int, voxels: NDArray, keys: NDArray, counts: NDArray) -> int:
+    found, voxel, last = 0, 0, -1
+    for i in range(len(words)):
+        key = 0
+        for axis in range(3):
+            half = 1 << (_BITS[axis] - 1)
+            place = words[i, axis] * (1 / SIDE) + half
+            key |= int(min(place, 2.0 * half - 1) if place > 0 else 0.0) << _SHIFTS[axis]
+        if key != last:
+            slot = np.int64((np.uint64(key) * _GOLDEN_RATIO) >> np.uint64(shift))
+            while table[slot] and keys[table[slot] - 1] != key:
+                slot = (slot + 1) & (len(table) - 1)
+            if not table[slot]:
+                keys[found] = key
+                found += 1
+                table[slot] = found
+            voxel, last = table[slot] - 1, key
+        voxels[i] = voxel
+        counts[voxel] += 1
+    return found
+
+
+def _clusters(keys: NDArray[np.int64], level: int) -> NDArray[np.int32]:
+    """A number for each of the sorted keys, the same for those whose voxels touch."""
+    from scipy.sparse import coo_array, csgraph
+
+    steps = (np.dot(way, 2 ** (np.array(_SHIFTS) + level)) for way in product((-1, 0, 1), repeat=3))
+    pairs = []
+    for step in (step for step in steps if step > 0):
+        places = np.searchsorted(keys, keys + step).clip(max=len(keys) - 1)
+        touching = np.flatnonzero(keys[places] == keys + step)
+        pairs.append(np.array([touching, places[touching]], np.int32))
+    ends = np.hstack(pairs)
+    graph = coo_array((np.ones(ends.shape[1], np.bool_), tuple(ends)), shape=(len(keys), len(keys)))
+    return csgraph.connected_components(graph, directed=False)[1]
+
+
+def _gaps(keys: NDArray[np.int64], body: NDArray[np.int64]) -> tuple[NDArray, NDArray]:
+    """Metres from each voxel to the body's nearest column: in plan, and above its top or below its bottom."""
+    if not len(keys):
+        return np.empty(0), np.empty(0)
+    from scipy.spatial import KDTree
+
+    _, firsts, counts = np.unique(body >> _HEIGHT_BITS, return_index=True, return_counts=True)
+    bottoms, tops, corners = _corners(body[firsts]), _corners(body[firsts + counts - 1]), _corners(keys)
+    away, nearest = KDTree(bottoms[:, :2]).query(corners[:, :2])
+    return away, corners[:, 2] - corners[:, 2].clip(bottoms[nearest, 2], tops[nearest, 2])
+
+
+def _corners(keys: NDArray[np.int64]) -> NDArray[np.float64]:
+    return SIDE * np.stack([keys >> at & (2**bits - 1) for at, bits in zip(_SHIFTS, _BITS, strict=True)], 1)

@@ -1,0 +1,1 @@
+"""From shards and settings to a finished run."""

@@ -1,0 +1,219 @@
+"""The training loop."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from fractalgen.generator.support.console import progress, say
+from fractalgen.generator.support.errors import FractalgenError
+from fractalgen.trainer.data.batch import Batch
+from fractalgen.trainer.data.stream import Stream
+from fractalgen.trainer.objectives.objective import Objective
+from fractalgen.trainer.training.config import TrainConfig
+from fractalgen.trainer.training.distributed import ProcessGroup
+from fractalgen.trainer.training.optimisers import Optimisers
+from fractalgen.trainer.training.run import Checkpoint, Log
+from fractalgen.trainer.weights.format import WEIGHTS, Weights, load_strictly
+
+CHECKPOINT_SECONDS = 60.0
+_LOG_STEPS = 10
+_SETTLING = 0.3
+"""A backbone that sees whole crops comes to lean on the statistics of its few crops a batch, which inference
+does not have. So for this last share of a run, its norms use their running statistics."""
+_WORKERS_A_GPU = 12
+_AUGMENTING = 2
+"""Keeps these random streams apart from those that choose the crops."""
+_NOTE = "loss {loss:.3f}, accuracy {accuracy:.1f}, {points_per_second:,.0f} points/s"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Training:
+    """A run, ready to start or to continue.
+
+    Attributes:
+        weights: Describes the model; its tensors are filled in when it is saved.
+        validate: Gives the mIoU of some weights, alike on all ranks. Without it, the last are kept.
+        tuning: Whether the start has a trained head. It may then be the best itself, and its norms keep their
+            statistics, which a few tiles would make their own.
+    """
+
+    objective: Objective
+    stream: Stream
+    config: TrainConfig
+    group: ProcessGroup
+    out: Path
+    weights: Weights
+    validate: Callable[[Weights], float] | None = None
+    tuning: bool = False
+
+    def run(self) -> None:
+        config, group = self.config, self.group
+        self.objective.to(group.device).train()
+        optimisers = Optimisers(self.objective, config, self.objective.dtype)
+        first, best = self._resume(optimisers)
+        if group.all_reduce(torch.tensor([first, first**2])).tolist() != [
+            first * group.size,
+            first**2 * group.size,
+        ]:
+            raise FractalgenError(f"the processes see different checkpoints in {self.out}; share that folder")
+        if first >= config.steps:
+            self._say(f"{self.out} has finished its {first:,} steps")
+            return
+        model = DistributedDataParallel(self.objective) if group.size > 1 else self.objective
+        batches = self.stream.batches(range(first, config.steps), group.device, self._workers())
+        validations = {
+            math.ceil(config.steps * (i + 1) / config.validations) for i in range(config.validations)
+        }
+
+        with ExitStack() as stack:
+            log = stack.enter_context(closing(Log(self.out, first))) if group.is_main else None
+            advance = (
+                stack.enter_context(progress("training", config.steps, first)) if group.is_main else None
+            )
+            if self.tuning and not first:
+                best = self._validate(0, best, log)
+            meter, note, saved = _Meter(), "", time.monotonic()
+            for done in range(first + 1, config.steps + 1):
+                started = time.perf_counter()
+                self._set_norms(done)
+                sums = self._gradient(model, batches, done - 1)
+                sums = torch.cat([group.all_reduce(sums), optimisers.clip()[None]])
+                optimisers.step(done - 1)  # before the host waits; a bad step is never saved
+                loss, accuracy, points, norm = sums.tolist()
+                if not math.isfinite(loss + norm):
+                    raise FractalgenError(
+                        f"the loss is not finite at step {done:,}; {self.out} keeps the last good "
+                        f"checkpoint, and a new run needs a --lr below {config.lr}"
+                    )
+                meter.add(loss, accuracy, points, time.perf_counter() - started)
+
+                if done % _LOG_STEPS == 0 or done == config.steps:
+                    means = meter.recent()
+                    note = _NOTE.format(**means)
+                    if log:
+                        log.add(done, lr=optimisers.rate(done - 1), **means)
+                    if done == (first // _LOG_STEPS + 3) * _LOG_STEPS:
+                        left = (config.steps - done) * points / means["points_per_second"]
+                        self._say(f"expected time: {timedelta(seconds=round(left))} more")
+                if done in validations:
+                    best = self._validate(done, best, log)
+                due = done in validations or time.monotonic() - saved > CHECKPOINT_SECONDS
+                if group.is_main and due:
+                    self._save(done, best, optimisers)
+                    saved = time.monotonic()
+                if advance:
+                    advance(note=note)
+        self._say(f"trained at {meter.speed:,.0f} input points a second, loading included")
+        self._say(f"wrote {self.out / WEIGHTS}" + ("" if best is None else f", with {best:.2f} mIoU on val"))
+
+    def _set_norms(self, step: int) -> None:
+        settling = not self.objective.backbone.local and step > (1 - _SETTLING) * self.config.steps
+        if settling or self.tuning:
+            for module in self.objective.modules():
+                if isinstance(module, nn.BatchNorm1d):
+                    module.eval()
+
+    def _gradient(self, model: nn.Module, batches: Iterator[Batch], step: int) -> Tensor:
+        """Add up a step's passes. Returns this rank's share of the loss and the accuracy, and its points."""
+        sums = torch.zeros(3, device=self.group.device)
+        for part in range(self.stream.passes):
+            batch = next(batches)
+            rng = np.random.default_rng([self.config.seed, step, self.group.rank, part, _AUGMENTING])
+            torch.manual_seed(rng.integers(2**63))  # for dropout
+            share = len(batch.sizes) / self.config.batch
+            postponed = isinstance(model, DistributedDataParallel) and part + 1 < self.stream.passes
+            with _named_shortage(self.stream), model.no_sync() if postponed else nullcontext():  # type: ignore[operator]
+                loss, accuracy = model(batch, rng)
+                (loss * (share * self.group.size)).backward()
+            sums[:2] += torch.stack([loss.detach(), accuracy]) * share
+            sums[2] += sum(batch.sizes)
+        return sums
+
+    def _resume(self, optimisers: Optimisers) -> tuple[int, float | None]:
+        checkpoint = Checkpoint.load(self.out)
+        if checkpoint is None:
+            return 0, None
+        load_strictly(self.objective, checkpoint.model, f"the run in {self.out}")
+        optimisers.restore(checkpoint.optimiser)
+        if checkpoint.step < self.config.steps:
+            self._say(f"continuing from step {checkpoint.step:,}")
+        return checkpoint.step, checkpoint.best
+
+    def _snapshot(self, step: int, **facts: float) -> Weights:
+        provenance = {**self.weights.provenance, "step": step, **facts}
+        return replace(self.weights, tensors=self.objective.state_dict(), provenance=provenance)
+
+    def _validate(self, step: int, best: float | None, log: Log | None) -> float | None:
+        """Keep the weights if they are the best so far, and return the best score."""
+        if self.validate is None:
+            return None
+        if self.group.size > 1:  # each rank has its own norm statistics, and the leader's are kept
+            for buffer in self.objective.buffers():
+                torch.distributed.broadcast(buffer, 0)
+        miou = self.validate(self._snapshot(step))
+        self._say(f"step {step:,}: {miou:.2f} mIoU on val")
+        if log:
+            log.add(step, val_miou=miou)
+        if best is not None and miou <= best:
+            return best
+        if self.group.is_main:
+            self._snapshot(step, val_miou=miou).save(self.out / WEIGHTS)
+        return miou
+
+    def _save(self, step: int, best: float | None, optimisers: Optimisers) -> None:
+        if self.validate is None:
+            self._snapshot(step).save(self.out / WEIGHTS)
+        Checkpoint(
+            step=step, best=best, model=self.objective.state_dict(), optimiser=optimisers.state()
+        ).save(self.out)
+
+    def _workers(self) -> int:
+        if self.config.workers is not None or self.group.device.type == "cpu":
+            return self.config.workers or 0
+        return min(_WORKERS_A_GPU, max((os.cpu_count() or 1) // torch.cuda.device_count() - 1, 1))
+
+    def _say(self, notice: str) -> None:
+        if self.group.is_main:
+            say(notice)
+
+
+@contextmanager
+def _named_shortage(stream: Stream) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise FractalgenError(
+            f"the GPU has too little memory for {stream.micro_batch} crops at once; "
+            "set a lower micro_batch in a --config file, and the run continues"
+        ) from error
+
+
+class _Meter:
+    """Means over the steps since it was last read, and the speed of the whole run."""
+
+    def __init__(self) -> None:
+        self._recent: list[tuple[float, ...]] = []
+        self._points = self._seconds = 0.0
+
+    def add(self, loss: float, accuracy: float, points: float, seconds: float) -> None:
+        self._recent.append((loss, accuracy, points, seconds))
+        self._points, self._seconds = self._points + points, self._seconds + seconds
+
+    def recent(self) -> dict[str, float]:
+        loss, accuracy, points, seconds = np.mean(self._recent, 0).tolist()
+        self._recent.clear()
+        return {"loss": loss, "accuracy": 100 * accuracy, "points_per_second": points / seconds}
+
+    @property
+    def speed(self) -> float:
+        return self._points / self._seconds

@@ -1,0 +1,105 @@
+"""The folder of a training run: its settings, checkpoint, weights and logs."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
+
+from fractalgen.generator.support.errors import FractalgenError
+from fractalgen.generator.support.folder import Folder
+from fractalgen.generator.support.lock import locked
+from fractalgen.trainer.weights.format import read_tensors, write_tensors
+
+SETTINGS = "run.json"
+CHECKPOINT = "checkpoint.safetensors"
+METRICS = "metrics.jsonl"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Checkpoint:
+    """All that a run needs to go on after ``step`` steps. ``best`` is its best validation mIoU so far."""
+
+    step: int
+    best: float | None
+    model: Mapping[str, Tensor]
+    optimiser: Mapping[str, Tensor]
+
+    @classmethod
+    def load(cls, run: Path) -> "Checkpoint | None":
+        if not (run / CHECKPOINT).exists():
+            return None
+        tensors, header = read_tensors(run / CHECKPOINT, "checkpoint")
+        parts: dict[str, dict[str, Tensor]] = {"model": {}, "optimiser": {}}
+        for key, tensor in tensors.items():
+            part, _, name = key.partition("/")
+            parts[part][name] = tensor
+        return cls(step=header["step"], best=header["best"], **parts)
+
+    def save(self, run: Path) -> None:
+        parts = {"model": self.model, "optimiser": self.optimiser}
+        tensors = {
+            f"{part}/{name}": tensor for part, named in parts.items() for name, tensor in named.items()
+        }
+        write_tensors(run / CHECKPOINT, "checkpoint", tensors, {"step": self.step, "best": self.best})
+
+
+@contextmanager
+def claimed(run: Path, identity: Mapping[str, Any]) -> Iterator[None]:
+    """Hold a folder that is new, or that holds the run which ``identity`` describes."""
+    text = json.dumps(identity, indent=2)
+    _check(run, json.loads(text))
+    with locked(Folder(run)):
+        _check(run, json.loads(text))
+        Folder(run).write(SETTINGS, text.encode())
+        yield
+
+
+def _check(run: Path, identity: Mapping[str, Any]) -> None:
+    names = {name for name in Folder(run).names() if not name.startswith(".")}
+    if SETTINGS not in names:
+        if names:
+            raise FractalgenError(f"{run} holds other work ({min(names)}); choose an empty folder for --out")
+        return
+    try:
+        before = _flat(json.loads((run / SETTINGS).read_bytes()))
+    except ValueError as error:
+        raise FractalgenError(f"{run / SETTINGS} is not a run's settings; choose another --out") from error
+    for name, value in _flat(identity).items():
+        if before.get(name, value) != value:
+            raise FractalgenError(
+                f"{run} holds a run whose {name} is {before[name]!s:.80}, not {value!s:.80}; "
+                "give the same options to continue it, or choose another --out"
+            )
+
+
+def _flat(value: Any, name: str = "") -> dict[str, Any]:
+    if not isinstance(value, dict):
+        return {name: value}
+    return {
+        key: leaf for part in value for key, leaf in _flat(value[part], f"{name}.{part}".lstrip(".")).items()
+    }
+
+
+class Log:
+    """Metrics as JSON Lines and for TensorBoard. What a killed run logged after its checkpoint is dropped."""
+
+    def __init__(self, run: Path, step: int) -> None:
+        self._path = run / METRICS
+        lines = self._path.read_text().splitlines(keepends=True) if step and self._path.exists() else []
+        kept = [line for line in lines if line.endswith("\n") and json.loads(line)["step"] <= step]
+        Folder(run).write(METRICS, "".join(kept).encode())
+        self._board = SummaryWriter(str(run / "tensorboard"), purge_step=step + 1 if step else 0)
+
+    def add(self, step: int, **values: float) -> None:
+        with self._path.open("a") as file:
+            file.write(json.dumps({"step": step, **values}) + "\n")
+        for name, value in values.items():
+            self._board.add_scalar(name, value, step)
+
+    def close(self) -> None:
+        self._board.close()

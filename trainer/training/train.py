@@ -1,0 +1,196 @@
+"""What ``pretrain`` and ``finetune`` share: from shards and settings to a finished run."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, replace
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from fractalgen.generator.io.classes import IGNORED
+from fractalgen.generator.io.shards import Shards
+from fractalgen.generator.support.config import require
+from fractalgen.generator.support.console import say
+from fractalgen.generator.support.errors import FractalgenError
+from fractalgen.trainer.data.crops import Crops, share_of_labels
+from fractalgen.trainer.data.scenes import has_asprs_codes
+from fractalgen.trainer.data.stream import Stream
+from fractalgen.trainer.evaluation.metrics import Scores, confusion
+from fractalgen.trainer.evaluation.scoring import Labeller
+from fractalgen.trainer.features import columns_required
+from fractalgen.trainer.inference.blocks import Classifier
+from fractalgen.trainer.models.device import choose_dtype, crops_that_fit
+from fractalgen.trainer.training.config import TrainConfig
+from fractalgen.trainer.training.distributed import ProcessGroup
+from fractalgen.trainer.training.initialisation import ObjectiveName, Start
+from fractalgen.trainer.training.loop import Training
+from fractalgen.trainer.training.run import claimed
+from fractalgen.trainer.weights.format import Weights
+
+_SOURCE = ("dataset", "recipe", "seed", "units")
+_VALIDATION_POINTS = 5_000_000
+"""Of a larger validation split, an even sample of the blocks is scored."""
+
+
+def train(
+    shards: Shards,
+    out: Path,
+    objective: ObjectiveName,
+    config: TrainConfig,
+    init: Weights | None,
+    group: ProcessGroup,
+) -> None:
+    manifest, spec = shards.manifest, config.model
+    if missing := [name for name in columns_required(spec.features) if name not in manifest.columns]:
+        raise FractalgenError(f"the data has no {', '.join(missing)}; leave that out of --features")
+    require(config.batch >= group.size, "--batch", config.batch, f"at least the {group.size} processes")
+    for name in config.trusted:
+        require(name in manifest.classes.names, "a name in trusted", name, "a class of the data")
+    crops = _crops(shards, objective, config)
+    if config.epochs is not None:
+        config = replace(config, steps=_steps(crops, config))
+    dtype = choose_dtype(group.device, config.precision)
+    start = Start(objective, config, manifest.classes, init, dtype, asprs=has_asprs_codes(shards))
+
+    if (
+        group.is_main
+        and init
+        and "val_miou" not in (made := init.provenance)
+        and made["step"] < made["steps"]
+    ):
+        say(f"--init is an unfinished run, at step {made['step']:,} of {made['steps']:,}")
+    identity = {
+        "kind": "training",
+        "objective": objective,
+        "data": {
+            **{key: manifest.source[key] for key in _SOURCE if key in manifest.source},
+            "scenes": len(shards),
+            "points": shards.totals.points,
+            "digest": shards.digest,
+        },
+        "classes": str(manifest.classes),
+        "init": init and init.digest,
+        **{name: value for name, value in asdict(config).items() if name not in ("micro_batch", "workers")},
+    }
+    supervised = objective == "supervised"
+    weights = Weights(
+        spec=spec,
+        tensors={},
+        parts=start.objective.parts,
+        classes=manifest.classes if supervised else None,
+        rows=start.rows,
+        trusted=(config.trusted or tuple(manifest.classes.names)) if supervised else (),
+        provenance={
+            "program": version("fractalgen"),
+            **identity,
+            "init": init and {"digest": init.digest, **init.provenance},
+        },
+    )
+    micro_batch = config.micro_batch or crops_that_fit(spec, group.device)
+    stream = Stream(
+        crops=crops, batch=config.batch, micro_batch=micro_batch, rank=group.rank, ranks=group.size
+    )
+    validates = supervised and has_labels(shards, "val")
+    with claimed(out, identity) if group.is_main else nullcontext():
+        group.all_reduce(torch.zeros(1))  # the others wait until the folder is known to be this run's
+        if group.is_main:
+            _say_plan(start, stream, config, group, dtype)
+        Training(
+            objective=start.objective,
+            stream=stream,
+            config=config,
+            group=group,
+            out=out,
+            weights=weights,
+            validate=partial(validation_miou, shards, config, group) if validates else None,
+            tuning=start.keeps_head,
+        ).run()
+
+
+def _crops(shards: Shards, objective: ObjectiveName, config: TrainConfig) -> Crops:
+    scenes, classes = training_scenes(shards, config.tiles), shards.manifest.classes
+    if objective == "classification" and shards.info(scenes[0]).label is None:
+        raise FractalgenError(
+            f"the scenes of {shards.folder} have no class of their own; convert modelnet for that"
+        )
+    labelled = classes if objective == "supervised" else None
+    crops = Crops(
+        shards=shards,
+        scenes=scenes,
+        classes=labelled,
+        spec=config.model,
+        seed=config.seed,
+        balance=config.balance,
+    )
+    if labelled is not None and not crops.class_counts.any():
+        raise FractalgenError(
+            f"no training point has a code of {str(classes)!r}; give --classes the codes present"
+        )
+    if config.fraction < 1:
+        scenes, limits = share_of_labels(shards, scenes, classes, config.fraction, config.seed)
+        crops = replace(crops, scenes=scenes, east_limits=limits)
+    return crops
+
+
+def training_scenes(shards: Shards, tiles: Sequence[str]) -> Sequence[int]:
+    scenes = shards.manifest.splits.get("train")
+    if not scenes:
+        raise FractalgenError("the data has no train split; put labelled tiles in a folder named train")
+    if not tiles:
+        return scenes
+    named: Mapping[str, int] = {shards.info(index).name: index for index in scenes}
+    for tile in tiles:
+        require(tile in named, "a name in tiles", tile, f"a training scene, such as {next(iter(named))!r}")
+    return [named[tile] for tile in tiles]
+
+
+def _steps(crops: Crops, config: TrainConfig) -> int:
+    assert config.epochs is not None
+    points = sum(crops.shards.info(index).points for index in crops.scenes)
+    return math.ceil(config.epochs * points / (config.batch * config.model.points))
+
+
+def has_labels(shards: Shards, split: str) -> bool:
+    codes = list(shards.code_counts(split)) if split in shards.manifest.splits else []
+    return bool((shards.manifest.classes.indices(np.array(codes, int)) != IGNORED).any())
+
+
+def validation_miou(shards: Shards, config: TrainConfig, group: ProcessGroup, weights: Weights) -> float:
+    """The ranks share out the scenes, with none repeated."""
+    classes = shards.manifest.classes
+    labeller = Labeller(Classifier(weights, group.device, config.precision), shards)
+    every = -(-sum(shards.code_counts("val").values()) // _VALIDATION_POINTS)
+    matrix = np.zeros((len(classes), len(classes) + 1), np.int64)
+    scenes = shards.manifest.splits["val"]
+    for index in scenes[group.rank :: group.size]:
+        for scene, predicted in labeller.blocks(index, slice((index - scenes[0]) % every, None, every)):
+            matrix += confusion(classes.indices(scene.codes), predicted, len(classes))
+    pooled = group.all_reduce(torch.from_numpy(matrix)).cpu().numpy()
+    left_out = shards.manifest.source.get("scoring", {}).get("left_out", ())
+    return float(np.nan_to_num(Scores(names=classes.names, matrix=pooled, left_out=left_out).miou))
+
+
+def _say_plan(
+    start: Start, stream: Stream, config: TrainConfig, group: ProcessGroup, dtype: torch.dtype
+) -> None:
+    spec, crops = config.model, stream.crops
+    parameters = sum(tensor.numel() for tensor in start.objective.parameters())
+    say(
+        f"{spec.name} ({parameters / 1e6:.1f}M parameters) on {spec.cell:g} m cells, "
+        f"with {', '.join(spec.features) or 'no features'}: " + (", ".join(start.notes) or "from scratch")
+    )
+    where = str(group.device) if group.size == 1 else f"{group.size} x {group.device.type}"
+    say(
+        f"{config.steps:,} steps of {config.batch} crops of up to {spec.points:,} points from "
+        f"{len(crops.scenes):,} scenes, at a rate of {config.lr:g}, on {where} "
+        f"in {str(dtype).removeprefix('torch.')}"
+    )
+    if crops.classes and (
+        absent := [n for n, count in zip(crops.classes.names, crops.class_counts, strict=True) if not count]
+    ):
+        more = f" and {len(absent) - 10:,} more" if len(absent) > 10 else ""
+        say(f"no training point is {', '.join(absent[:10])}{more}, so that is not learned")
