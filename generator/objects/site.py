@@ -51,6 +51,7 @@ class Material(NamedTuple):
     opacity: float  # chance that it ends there
     echo: float  # chance of a return
     give: float = 0.0  # mean metres that it sinks in first
+    reflectance: float = 0.0  # from 0 to 1 in the near infrared; at 0, each object draws its own by class
 
 
 SOLID = Material(opacity=1.0, echo=1.0)

@@ -92,7 +92,7 @@ def scrub(site: Site, share: float) -> None:
     _shrubs(site, height, rng.uniform(0.6, 1.8), thicket)
     if rng.chance(UNDERGROWTH_CHANCE):
         heath = np.clip(site.land.noise(rng, 3) * 0.3 + 0.5, 0, 1) * min(height, 2)
-        np.copyto(site.land.sward, heath, where=thicket)
+        np.copyto(site.land.grass_height, heath, where=thicket)
 
 
 def strays(site: Site, per_hectare: float) -> None:
@@ -115,7 +115,7 @@ def grass(site: Site) -> None:
     if not rng.chance(SHORT_GRASS_CHANCE):
         patches = land.noise(rng, rng.log_uniform(6, 40)) + land.noise(rng, 1.5) * rng.uniform(0.2, 0.8)
         height = np.clip(patches + rng.uniform(-1, 0.8), 0, 1.5) * rng.log_uniform(*GRASS_HEIGHT)
-        np.maximum(land.sward, height * (land.use == float(Use.WILD)), out=land.sward)
+        np.maximum(land.grass_height, height * (land.use == float(Use.WILD)), out=land.grass_height)
 
 
 def grow(site: Site) -> NDArray[np.float64]:

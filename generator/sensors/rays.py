@@ -189,7 +189,7 @@ def hit_blocks(
             blocks[i, 9],
         )
         rise_along, rise_across, rounded = blocks[i, 10], blocks[i, 11], blocks[i, 12] > 0
-        opacity, echo, give, tag = blocks[i, 13], blocks[i, 14], blocks[i, 15], int(blocks[i, 16])
+        opacity, echo, give, tag = blocks[i, 13], blocks[i, 14], blocks[i, 15], int(blocks[i, 17])
 
         cos, sin = math.cos(yaw), math.sin(yaw)
         middle, tall = (top + base) / 2, top - base + abs(rise_along) * length + abs(rise_across) * width

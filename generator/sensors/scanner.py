@@ -119,7 +119,7 @@ def scan(site: Site, crowns: NDArray[np.float64], species: NDArray[np.float32], 
             heights = np.full((len(pulses), rays.SLOTS), NO_HIT, np.float32)
             tags = np.empty(heights.shape, np.int32)
             rays.hit_land(
-                sweep, pulses, heights, tags, land.height, ceiling, land.use, land.sward, land.cell,
+                sweep, pulses, heights, tags, land.height, ceiling, land.use, land.grass_height, land.cell,
                 float(ceiling.max()),
                 scanner.sward_echo, water_echo, rng.seed(),
             )  # fmt: skip

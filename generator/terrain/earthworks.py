@@ -94,9 +94,9 @@ def highest(
 
 @njit("void(f4[:, ::1], f4[:, ::1], f8, f8, f8, f8, f8, f8, f8, f8)", cache=True, fastmath=True)
 def claim(
-    uses: Raster, swards: Raster, cell: float,
+    uses: Raster, grass: Raster, cell: float,
     x: float, y: float, yaw: float, length: float, width: float,
-    use: float, sward: float,
+    use: float, grass_height: float,
 ) -> None:  # fmt: skip
     cos, sin, size = math.cos(yaw), math.sin(yaw), len(uses)
     west, east = _span(size, cell, x, (abs(cos) * length + abs(sin) * width) / 2)
@@ -107,7 +107,7 @@ def claim(
             dx = (column - (size - 1) / 2) * cell - x
             inside = abs(dx * cos + dy * sin) <= length / 2 and abs(dy * cos - dx * sin) <= width / 2
             if inside and uses[row, column] <= use:
-                uses[row, column], swards[row, column] = use, sward
+                uses[row, column], grass[row, column] = use, grass_height
 
 
 @njit("void(f4[:, ::1], f4[:, ::1], f8, f8, f8, f8, f8, f8, f8, f8, f8, f8, f8)", cache=True, fastmath=True)

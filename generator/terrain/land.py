@@ -37,7 +37,7 @@ class Land:
     Attributes:
         height: float32, metres.
         use: float32, each cell's ``Use``.
-        sward: float32, the height in metres of grass, crops or heath.
+        grass_height: float32, the height in metres of grass, crops or heath.
     """
 
     def __init__(self, width: float, cell: float) -> None:
@@ -45,7 +45,7 @@ class Land:
         self.size = math.ceil((width + 2 * MARGIN) / cell) + 1
         self.half = (self.size - 1) * cell / 2
         self.axis = np.linspace(-self.half, self.half, self.size, dtype=np.float32)
-        self.height, self.use, self.sward = np.zeros((3, self.size, self.size), np.float32)
+        self.height, self.use, self.grass_height = np.zeros((3, self.size, self.size), np.float32)
 
     def covers(self, footprint: Footprint) -> bool:
         """Whether the footprint may reach into the tile."""
@@ -76,9 +76,9 @@ class Land:
     def highest_use(self, footprint: Footprint) -> float:
         return earthworks.highest(self.use, self.cell, *footprint)
 
-    def claim(self, footprint: Footprint, use: Use, sward: float = 0.0) -> None:
-        """Give the footprint's cells of this use or a lower one a use and a sward height."""
-        earthworks.claim(self.use, self.sward, self.cell, *footprint, float(use), float(sward))
+    def claim(self, footprint: Footprint, use: Use, grass_height: float = 0.0) -> None:
+        """Give the footprint's cells of this use or a lower one a use and a grass height."""
+        earthworks.claim(self.use, self.grass_height, self.cell, *footprint, float(use), float(grass_height))
 
     def grade(
         self,

@@ -105,7 +105,7 @@ def test_a_scanner_with_one_return_keeps_the_last():
 
 def test_grass_is_vegetation_only_above_the_ground_band():
     site = field()
-    site.land.sward[:] = 0.6
+    site.land.grass_height[:] = 0.6
     scene = scan(site, ground_band=0.2)
     assert scene.xyz[scene.codes == SurveyClass.GROUND, 2].max() == pytest.approx(0.2, abs=0.01)
     assert scene.xyz[scene.codes == SurveyClass.VEGETATION, 2].min() == pytest.approx(0.2, abs=0.01)
