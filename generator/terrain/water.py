@@ -65,7 +65,7 @@ def marsh(land: Land, rng: Rng) -> None:
     rise = np.clip(banks * rng.log_uniform(2, 15) + (land.height - level).clip(0) * 50, 0, 1)
     land.height[:] = np.maximum(land.height, level) + rise * tussocks
     reeds = np.clip(land.noise(rng, size / 2) + 0.3, 0, 1) * rng.log_uniform(*REED_HEIGHT)
-    np.copyto(land.sward, reeds, where=low)
+    np.copyto(land.grass_height, reeds, where=low)
     _wet(land, low & (rise == 0))
 
 
@@ -186,7 +186,7 @@ def echo_chance(land: Land, rng: Rng) -> Raster:
 
 
 def _wet(land: Land, where: NDArray[np.bool_]) -> None:
-    land.use[where], land.sward[where] = Use.WATER, 0
+    land.use[where], land.grass_height[where] = Use.WATER, 0
 
 
 def _carve(land: Land, away: Raster, level: Raster | float, bank: float, *, wet: bool) -> None:
