@@ -90,10 +90,12 @@ _training = _options(
 @click.pass_context
 def main(ctx: click.Context) -> None:
     """Labelled airborne LiDAR from formulas, and models that classify real surveys."""
-    if ctx.invoked_subcommand != "inspect" and {"-h", "--help"}.isdisjoint(sys.argv):
-        from fractalgen.generator.support.console import announce_compilation
+    if {"-h", "--help"}.isdisjoint(sys.argv):
+        from fractalgen.generator.support.console import announce_compilation, showing_notices
 
-        announce_compilation()
+        ctx.with_resource(showing_notices())
+        if ctx.invoked_subcommand != "inspect":
+            announce_compilation()
 
 
 @main.command()

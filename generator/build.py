@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import json
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -16,7 +15,7 @@ from fractalgen.generator.io.scene import COLUMNS, Scene
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.io.shards.manifest import ASSETS, Format, Manifest, require_scene_count
 from fractalgen.generator.io.shards.shard import Shard
-from fractalgen.generator.io.shards.writer import Cost, Writer, claim, program
+from fractalgen.generator.io.shards.writer import Cost, Writer, open_writer, program
 from fractalgen.generator.recipes import Assets, Recipe, recipe_config, recipe_named
 from fractalgen.generator.support.config import require
 from fractalgen.generator.support.console import say
@@ -29,11 +28,6 @@ MIN_SHARDS = 16
 
 _SAMPLED_SCENES = 2
 _SIZE_MARGIN = 1.15
-_OTHER_RECIPE = {
-    "survey": "--recipe paper makes the paper's fractal scenes",
-    "paper": "--recipe survey makes simulated airborne surveys",
-    "cad": "--recipe paper makes the same scenes with fractals",
-}
 
 
 def build(
@@ -52,7 +46,7 @@ def build(
     Run again, it finishes what is missing and repairs what is damaged; more ``scenes`` extend the set.
 
     Args:
-        recipe: "survey", "paper" or "cad".
+        recipe: One of ``recipes.RECIPES``.
         format: "zarr" or "hdf5".
         workers: Local processes; by default one a core. With 1, the work is done in this process.
         scheduler: The address of an existing Dask cluster, whose workers see ``out``.
@@ -63,17 +57,17 @@ def build(
     require(format in get_args(Format), "format", format, " or ".join(get_args(Format)))
     require(workers is None or workers > 0, "workers", workers, "at least 1")
     maker, config = recipe_named(recipe), recipe_config(recipe, config)
-    source = json.loads(json.dumps({"recipe": recipe, "seed": seed, "config": asdict(config)}))
+    source = {"recipe": recipe, "revision": maker.REVISION, "seed": seed, "config": asdict(config)}
 
-    with claim(out, source, format) as writer:
+    with open_writer(out, source, format) as writer:
         boundaries = _boundaries(writer, scenes)
-        say(f"building {scenes:,} scenes of the {recipe} recipe in {out} ({_OTHER_RECIPE[recipe]})")
+        say(f"building {scenes:,} scenes of the {recipe} recipe in {out} ({maker.NOTICE})")
         assets, packed = _assets(writer, maker, config, seed)
         first = maker.scene(assets, 0)  # compiles the recipe once, before any worker starts
         plan = Manifest(
             format=cast(Format, format),
-            source=source,
-            program=program(),
+            source=writer.source,
+            program=writer.previous.program if writer.previous else program(),
             scale=maker.SCALE,
             resolution=maker.RESOLUTION,
             stored_columns=tuple(name for name in COLUMNS if name in first.columns),

@@ -1,10 +1,10 @@
 """``fractalgen export``: one scene of a shard set, as a file that other tools open."""
 
-import uuid
 from pathlib import Path
 
 from fractalgen.generator.io.formats import las, ply
 from fractalgen.generator.io.shards import Shards
+from fractalgen.generator.support.atomic import atomic_write
 from fractalgen.generator.support.console import say
 from fractalgen.generator.support.errors import FractalgenError
 
@@ -23,13 +23,6 @@ def export(shards: str | Path | Shards, scene: int, out: str | Path) -> None:
         raise FractalgenError(f"{out} exists; choose another name, or delete it")
     shards = shards if isinstance(shards, Shards) else Shards(shards)
     points = shards.read(scene)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    draft = out.with_name(f".{uuid.uuid4().hex}{suffix}")
-    try:
-        _WRITERS[suffix](draft, points, shards.manifest.classes)
-        draft.replace(out)
-    except FractalgenError as error:
-        raise FractalgenError(str(error).replace(str(draft), str(out))) from error
-    finally:
-        draft.unlink(missing_ok=True)
+    with atomic_write(out) as temporary:
+        _WRITERS[suffix](temporary, points, shards.manifest.classes)
     say(f"wrote {len(points):,} points to {out}")

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from fractalgen.generator.support.console import showing_notices
+
 if "PYTEST_XDIST_WORKER" in os.environ:  # OpenMP's threads spin while they wait, and would starve other tests
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
@@ -11,6 +13,12 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # OpenMP's threads spin while they wait
 def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FRACTALGEN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _notices_on_standard_error():
+    with showing_notices():
         yield
 
 

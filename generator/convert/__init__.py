@@ -6,8 +6,8 @@ from typing import Any
 
 from fractalgen.generator.convert.cache import cache_entry
 from fractalgen.generator.convert.conversion import Conversion, amend
-from fractalgen.generator.datasets.labels import describe_labels
 from fractalgen.generator.io.classes import ClassMap
+from fractalgen.generator.io.labels import describe_labels
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.io.shards.writer import program
 from fractalgen.generator.support.config import require

@@ -4,18 +4,16 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import locket
-
 from fractalgen.generator.io.formats.files import files_under
 from fractalgen.generator.io.shards.manifest import fingerprint
-from fractalgen.generator.support.console import say
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.generator.support.folder import Folder
+from fractalgen.generator.support.lock import BusyError, locked
 
 _VERSION = 1
 _RECORD = "entry.json"
@@ -63,7 +61,7 @@ def cache_entry(kind: str, data: Path, source: object, make: Callable[[Path], ob
             f"cannot write the cache {entry.parent}: {error.strerror}; set FRACTALGEN_CACHE to another folder"
         ) from error
     _drop_orphans(entry.parent)
-    with _turn(entry):
+    with locked(Folder(entry), wait=True):
         if _record(entry) == finished():
             return shards
         if _record(entry) != begun:
@@ -81,34 +79,17 @@ def _record(entry: Path) -> dict[str, Any]:
         return {}
 
 
-def _lock(entry: Path, timeout: float | None = None) -> Any:
-    return locket.lock_file(str(entry.resolve() / ".lock"), timeout=timeout)
-
-
-@contextmanager
-def _turn(entry: Path) -> Iterator[None]:
-    """Hold an entry, after any process that holds it now."""
-    with ExitStack() as held:
-        try:
-            held.enter_context(_lock(entry, timeout=0))
-        except locket.LockError:
-            say(f"waiting for another process, which is converting the same data into {entry}")
-            held.enter_context(_lock(entry))
-        yield
-
-
 def _empty(entry: Path) -> None:
     """The record goes first, so that half-deleted shards are never continued."""
-    (entry / _RECORD).unlink(missing_ok=True)
-    with suppress(FileNotFoundError):
-        shutil.rmtree(entry / "shards")
+    for name in (_RECORD, "shards"):
+        Folder(entry).remove(name)
 
 
 def _drop_orphans(entries: Path) -> None:
     """Delete the shards of data that is gone."""
     for entry in entries.iterdir():
-        with suppress(locket.LockError, OSError):
+        with suppress(BusyError, OSError):
             if (data := _record(entry).get("data")) and not Path(data).exists():
-                with _lock(entry, timeout=0):
+                with locked(Folder(entry)):
                     _empty(entry)
                 shutil.rmtree(entry)

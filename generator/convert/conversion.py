@@ -3,7 +3,6 @@
 import importlib
 import json
 import re
-import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -12,21 +11,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-import fsspec
-
 from fractalgen.generator.convert.cache import stamp
 from fractalgen.generator.convert.hold_out import hold_out
 from fractalgen.generator.convert.tiles import RESOLUTION, guess_scale, parts_of
-from fractalgen.generator.datasets.description import SPLITS, Dataset, Tile
-from fractalgen.generator.datasets.labels import NOT_LABELS, classes_present
 from fractalgen.generator.io.classes import ClassMap
+from fractalgen.generator.io.formats.description import SPLITS, Dataset, Tile
 from fractalgen.generator.io.formats.files import declares_units
+from fractalgen.generator.io.labels import NOT_LABELS, classes_present
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.io.shards.manifest import MANIFEST, Manifest
-from fractalgen.generator.io.shards.writer import Source, claim, write_shards
+from fractalgen.generator.io.shards.writer import Source, open_writer, write_shards
 from fractalgen.generator.io.units import Units
 from fractalgen.generator.support.config import require
-from fractalgen.generator.support.console import say
+from fractalgen.generator.support.console import say, warn
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.generator.support.folder import Folder
 from fractalgen.generator.support.lock import locked
@@ -67,6 +64,7 @@ class Conversion:
             "files": stamp([path for tile in tiles for path in tile.paths], data),
             "units": factors,
             "scoring": asdict(dataset.scoring),
+            "asprs_codes": dataset.asprs_codes,
         }
         return cls(
             name=name,
@@ -107,7 +105,7 @@ class Conversion:
     def _write_held_out(self, out: str | Path, **options: Any) -> Shards:
         folder = Folder(out)
         staged = folder.show(_WHOLE)
-        with claim(out, self.source, options["format"]) as writer:
+        with open_writer(out, self.source, options["format"]) as writer:
             finished = writer.previous is not None and writer.previous.totals is not None
         if not finished or any(Shards(out).damage()):
             self._discard_outdated(Folder(staged), even_finished=True)
@@ -118,7 +116,7 @@ class Conversion:
             self._store(
                 out, pieces, columns=whole.manifest.columns, expected_bytes=whole.totals.bytes, **options
             )
-        _remove(folder, _WHOLE)
+        folder.remove(_WHOLE)
         return Shards(out)
 
     def _is_label(self, code: int) -> bool:
@@ -149,13 +147,13 @@ class Conversion:
             if MANIFEST not in folder.names():
                 return False
             old = Manifest.read(folder)
-            changed = old.source.get("dataset") == self.name and old.source != self.source
+            changed = old.dataset == self.name and old.full_source != self.source
             return changed and (even_finished or old.totals is None)
 
         if outdated():
             with locked(folder):
                 for name in [*filter(_SHARD_FILE.match, folder.names()), MANIFEST] if outdated() else []:
-                    _remove(folder, name)
+                    folder.remove(name)
 
 
 def amend(shards: Shards, **changes: Any) -> Shards:
@@ -177,7 +175,7 @@ def _find(name: str, dataset: Dataset, data: Path) -> list[Tile]:
         raise FractalgenError(f"{data} holds {commonest} {copies} times; give --data the folder of one copy")
     testing = sum(tile.split == "test" for tile in tiles)
     if dataset.size and (len(tiles) < dataset.size or testing < dataset.test_size):
-        say(
+        warn(
             f"{data} holds part of {name}: {len(tiles):,} of its {dataset.size:,} scenes, with {testing:,} "
             f"of the {dataset.test_size:,} for testing, so scores cannot be compared with published ones"
         )
@@ -187,20 +185,8 @@ def _find(name: str, dataset: Dataset, data: Path) -> list[Tile]:
 def _say_assumed_units(paths: list[Path]) -> None:
     if silent := [path for path in paths if not declares_units(path)]:
         others = f" and {len(silent) - 1:,} more" * (len(silent) > 1)
-        say(f"no CRS gives the units of {silent[0].name}{others}: metres are assumed; --units changes that")
+        warn(f"no CRS gives the units of {silent[0].name}{others}: metres are assumed; --units changes that")
 
 
 def _stored_bytes(path: Path) -> float:
     return path.stat().st_size * _STORED_SHARE.get(path.suffix.lower(), _UNCOMPRESSED_STORED_SHARE)
-
-
-def _remove(folder: Folder, name: str) -> None:
-    """Delete a file or a tree, if it is there."""
-    if folder.local and (folder.local / name).is_dir():
-        shutil.rmtree(folder.local / name)
-    elif folder.local:
-        folder.remove(name)
-    else:
-        files, root = fsspec.url_to_fs(folder.url)
-        with suppress(FileNotFoundError):
-            files.rm(f"{root}/{name}", recursive=True)

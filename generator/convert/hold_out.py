@@ -11,7 +11,7 @@ from math import inf
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.datasets.description import SPLITS
+from fractalgen.generator.io.formats.description import SPLITS
 from fractalgen.generator.io.scene import Box, Scene, concatenate
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.io.shards.shard import Shard

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.datasets.description import Dataset, Tile
+from fractalgen.generator.io.formats.description import Dataset, Tile
 from fractalgen.generator.io.scene import Scale, Scene
 from fractalgen.generator.io.shards import Shards
 

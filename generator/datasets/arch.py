@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from fractalgen.generator.datasets.description import Dataset, Scoring, Tile, numbered, tiles_in_splits
 from fractalgen.generator.io.formats import fields, text
+from fractalgen.generator.io.formats.description import Dataset, Tile, numbered, tiles_in_splits
+from fractalgen.generator.io.labels import Scoring
 from fractalgen.generator.io.scene import Scene
 
 NAMES = ("arch", "column", "moulding", "floor", "door_window", "wall", "stairs", "vault", "roof", "other")

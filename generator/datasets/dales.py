@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from fractalgen.generator.datasets.description import Dataset, Tile, tiles_in_splits
 from fractalgen.generator.io.classes import ClassMap, PointClass
+from fractalgen.generator.io.formats.description import Dataset, Tile, tiles_in_splits
 
 VALIDATION = ("5145_54340", "5095_54455", "5110_54475")
 

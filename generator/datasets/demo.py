@@ -1,12 +1,12 @@
 """A small simulated survey that needs no download: it is written where the data folder is absent or empty."""
 
-import tempfile
 from pathlib import Path
 
 from fractalgen.generator.datasets import las as own_folder
-from fractalgen.generator.datasets.description import Dataset, Tile
 from fractalgen.generator.io.classes import ClassMap
 from fractalgen.generator.io.formats import las
+from fractalgen.generator.io.formats.description import Dataset, Tile
+from fractalgen.generator.support.atomic import atomic_write
 from fractalgen.generator.support.console import say
 
 SEED = 20_260_101
@@ -27,16 +27,12 @@ def write(data: Path) -> None:
 
     say(f"writing {sum(TILES.values())} simulated tiles to {data}")
     assets = survey.prepare(survey.Config(width=WIDTH, density=DENSITY, land_use="suburb"), SEED)
-    data = data.resolve()
-    data.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=data.parent) as scratch:
-        draft = Path(scratch, "tiles")
+    with atomic_write(data.resolve()) as folder:
         for index, split in enumerate(split for split, count in TILES.items() for _ in range(count)):
-            (draft / split).mkdir(parents=True, exist_ok=True)
-            las.write_scene(draft / split / f"tile_{index}.laz", survey.scene(assets, index), assets.classes)
+            (folder / split).mkdir(parents=True, exist_ok=True)
+            las.write_scene(folder / split / f"tile_{index}.laz", survey.scene(assets, index), assets.classes)
         if data.exists():
-            data.rmdir()
-        draft.rename(data)
+            data.resolve().rmdir()
 
 
 DATASET = Dataset(
@@ -44,4 +40,5 @@ DATASET = Dataset(
     tiles=tiles,
     classes=ClassMap.parse("ground=2 vegetation=5,3,4 building=6 other=1,14,15"),
     scale="airborne",
+    asprs_codes=True,
 )

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from fractalgen.generator.datasets.description import Dataset, Tile, read_tile, split_of
-from fractalgen.generator.datasets.labels import reference_codes
 from fractalgen.generator.io.formats import files
+from fractalgen.generator.io.formats.description import Dataset, Tile, read_tile, split_of
+from fractalgen.generator.io.labels import reference_codes
 from fractalgen.generator.io.scene import Scene
-from fractalgen.generator.support.console import say
+from fractalgen.generator.support.console import warn
 
 
 def tiles(data: Path) -> list[Tile]:
@@ -18,7 +18,9 @@ def tiles(data: Path) -> list[Tile]:
         return [Tile(name=data.stem, split=None, paths=(data,))]
     splits = {path: split_of(path, data) for path in files.point_files(data)}
     if any(splits.values()) and (loose := [path for path, split in splits.items() if split is None]):
-        say(f"left out, as they are in none of train, val and test: {len(loose):,} files, such as {loose[0]}")
+        warn(
+            f"left out, as they are in none of train, val and test: {len(loose):,} files, such as {loose[0]}"
+        )
         splits = {path: split for path, split in splits.items() if split}
     stems = Counter(path.stem for path in splits)
     return [
@@ -41,5 +43,6 @@ DATASET = Dataset(
     read=read,
     classes=None,
     scale=None,
+    asprs_codes=True,
     val_share=0.2,
 )

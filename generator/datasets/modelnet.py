@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fractalgen.generator.datasets.description import Dataset, Tile, numbered, tiles_in_splits
 from fractalgen.generator.io.classes import ClassMap
+from fractalgen.generator.io.formats.description import Dataset, Tile, numbered, tiles_in_splits
 from fractalgen.generator.io.formats.off import read_off
 from fractalgen.generator.io.scene import Scene
 from fractalgen.generator.shapes.meshes import sample_surface

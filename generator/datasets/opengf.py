@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from fractalgen.generator.datasets.description import Dataset, Scoring, Tile, tiles_in_splits
 from fractalgen.generator.io.classes import GROUND, UNCLASSIFIED, ClassMap, PointClass
+from fractalgen.generator.io.formats.description import Dataset, Tile, tiles_in_splits
+from fractalgen.generator.io.labels import Scoring
 
 OUTLIER = 0
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from fractalgen.generator.datasets.description import Dataset, Tile, numbered
 from fractalgen.generator.io.formats import files, text
+from fractalgen.generator.io.formats.description import Dataset, Tile, numbered
 from fractalgen.generator.io.scene import Scene
-from fractalgen.generator.support.console import say
+from fractalgen.generator.support.console import warn
 from fractalgen.generator.support.errors import FractalgenError
 
 TEST_AREA = "area_5"
@@ -49,7 +49,7 @@ def read(tile: Tile, units: str | None) -> Iterator[Scene]:
             columns = {**part.columns, "instance": np.full(len(part), instance, np.uint32)}
             yield replace(part, codes=np.full(len(part), _code(path), np.uint16), columns=columns)
         if dropped:
-            say(f"{path}: dropped {len(dropped)} as damaged: line {', '.join(map(str, dropped))}")
+            warn(f"{path}: dropped {len(dropped)} as damaged: line {', '.join(map(str, dropped))}")
 
 
 def _code(path: Path) -> int:

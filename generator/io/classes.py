@@ -14,7 +14,21 @@ from fractalgen.generator.support.errors import FractalgenError
 IGNORED = -1
 """The class index of a code that a map does not list."""
 
-UNCLASSIFIED, GROUND, WATER = 1, 2, 9
+ASPRS_NAMES = {
+    **{0: "never_classified", 1: "unclassified", 2: "ground", 3: "low_vegetation", 4: "medium_vegetation"},
+    **{5: "high_vegetation", 6: "building", 7: "low_noise", 8: "key_point", 9: "water", 10: "rail"},
+    **{11: "road", 12: "overlap", 13: "wire_guard", 14: "wire", 15: "tower", 16: "insulator", 17: "bridge"},
+    **{
+        18: "high_noise",
+        19: "overhead_structure",
+        20: "ignored_ground",
+        21: "snow",
+        22: "temporal_exclusion",
+    },
+}
+"""The standard classes of LAS 1.4 by code, as one word each, since a class map is split at spaces."""
+
+UNCLASSIFIED, GROUND, BUILDING, WATER, OVERLAP = 1, 2, 6, 9, 12
 LOW_VEGETATION, MEDIUM_VEGETATION, HIGH_VEGETATION = 3, 4, 5
 LOW_NOISE, HIGH_NOISE = 7, 18
 VEGETATION = (LOW_VEGETATION, MEDIUM_VEGETATION, HIGH_VEGETATION)
@@ -27,6 +41,11 @@ UNLABELLED, OVERLAP_FLAG, WITHHELD = 65_533, 65_534, 65_535
 
 _CODES = 2**16
 _ENTRY = re.compile(r"([^\s=]+)=(\d+(?:,\d+)*)", re.ASCII)
+
+
+def asprs_name(code: int) -> str:
+    """A standard class's name in prose, such as "low vegetation"; empty for any other code."""
+    return ASPRS_NAMES.get(code, "").replace("_", " ")
 
 
 @dataclass(frozen=True, kw_only=True)

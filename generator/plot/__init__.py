@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from fractalgen.generator.io.classes import GROUND, HIGH_VEGETATION, LOW_VEGETATION, ClassMap
+from fractalgen.generator.io.classes import GROUND, HIGH_VEGETATION, LOW_VEGETATION, ClassMap, asprs_name
 from fractalgen.generator.io.formats.fields import UNLABELLED
 from fractalgen.generator.io.formats.files import FORMATS, read_parts
 from fractalgen.generator.io.scene import Scene
@@ -15,6 +15,7 @@ from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.plot.figures import contact_sheet, three_views
 from fractalgen.generator.plot.palette import Style, asprs_style, class_styles, distinct_colour
 from fractalgen.generator.plot.thinning import Sample, thin
+from fractalgen.generator.support.atomic import atomic_write
 from fractalgen.generator.support.config import require
 from fractalgen.generator.support.errors import FractalgenError
 
@@ -60,8 +61,8 @@ def show(
             reference is None, "reference", str(reference), f"left out, since {source} is not a point file"
         )
         figure = _draw_shards(source, scene)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(out, dpi="figure")
+    with atomic_write(out) as temporary:
+        figure.savefig(temporary, dpi="figure")
 
 
 def draw(scene: Scene, classes: ClassMap | None = None, *, title: str = "") -> Figure:
@@ -81,8 +82,8 @@ def _draw_file(path: Path, units: str | None) -> Figure:
 
 def _draw_shards(source: str | Path, scene: int | None) -> Figure:
     shards = Shards(source)
-    classes, origin = shards.manifest.classes, shards.manifest.source
-    name = str(origin.get("recipe") or origin.get("dataset"))
+    classes = shards.manifest.classes
+    name = shards.manifest.recipe or shards.manifest.dataset or str(source)
 
     def sample(index: int, most: int) -> Sample:
         chunks = range(len(shards.info(index).chunk_points))
@@ -130,9 +131,8 @@ def _compared(found: Scene, truth: Scene) -> Scene:
 
 
 def _compared_name(code: int) -> str:
-    names = {HIGH_VEGETATION: "vegetation", 255: "255 or more"}
-    return names.get(
-        code, asprs_style(code).name.removesuffix(f" ({code})") if code <= 22 else f"class {code}"
+    return (
+        {HIGH_VEGETATION: "vegetation", 255: "255 or more"}.get(code) or asprs_name(code) or f"class {code}"
     )
 
 

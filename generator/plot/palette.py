@@ -4,7 +4,7 @@ import colorsys
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fractalgen.generator.io.classes import ClassMap
+from fractalgen.generator.io.classes import ASPRS_NAMES, OWN_CODES, ClassMap, asprs_name
 
 
 class Style(NamedTuple):
@@ -15,31 +15,14 @@ class Style(NamedTuple):
     solid: bool = False
 
 
-_ASPRS = {
-    0: Style("never classified", "#c9c9c9"),
-    1: Style("unclassified", "#aeb2b8"),
-    2: Style("ground", "#cdb48c", solid=True),
-    3: Style("low vegetation", "#b5d16b"),
-    4: Style("medium vegetation", "#7dba55"),
-    5: Style("high vegetation", "#4a9e4c"),
-    6: Style("building", "#dc6450", solid=True),
-    7: Style("low noise", "#ff2fd0"),
-    8: Style("model key point", "#8c6d3f"),
-    9: Style("water", "#4f9be0", solid=True),
-    10: Style("rail", "#7a5c8f"),
-    11: Style("road surface", "#77777d", solid=True),
-    12: Style("overlap", "#e3dc9a"),
-    13: Style("wire guard", "#c9a400"),
-    14: Style("wire", "#ffc400"),
-    15: Style("transmission tower", "#5b3fd1"),
-    16: Style("wire connector", "#ff8a00"),
-    17: Style("bridge deck", "#8e93b8", solid=True),
-    18: Style("high noise", "#b000e0"),
-    19: Style("overhead structure", "#3fa7a0"),
-    20: Style("ignored ground", "#a08c6c"),
-    21: Style("snow", "#dcebf5", solid=True),
-    22: Style("temporal exclusion", "#d9a0b5"),
+_COLOURS = {
+    **{0: "#c9c9c9", 1: "#aeb2b8", 2: "#cdb48c", 3: "#b5d16b", 4: "#7dba55", 5: "#4a9e4c"},
+    **{6: "#dc6450", 7: "#ff2fd0", 8: "#8c6d3f", 9: "#4f9be0", 10: "#7a5c8f", 11: "#77777d"},
+    **{12: "#e3dc9a", 13: "#c9a400", 14: "#ffc400", 15: "#5b3fd1", 16: "#ff8a00", 17: "#8e93b8"},
+    **{18: "#b000e0", 19: "#3fa7a0", 20: "#a08c6c", 21: "#dcebf5", 22: "#d9a0b5"},
 }
+_SOLID = ("ground", "building", "water", "road", "bridge", "snow")
+_ASPRS = {code: Style(asprs_name(code), _COLOURS[code], name in _SOLID) for code, name in ASPRS_NAMES.items()}
 
 _NATURAL = {style.name: style for style in _ASPRS.values()} | {
     name: style
@@ -49,8 +32,9 @@ _NATURAL = {style.name: style for style in _ASPRS.values()} | {
         (_ASPRS[5], ("vegetation", "tree")),
         (_ASPRS[7], ("noise",)),
         (_ASPRS[14], ("power line",)),
-        (_ASPRS[15], ("pole",)),
-        (_ASPRS[17], ("bridge",)),
+        (_ASPRS[15], ("pole", "transmission tower")),
+        (_ASPRS[17], ("bridge deck",)),
+        (_ASPRS[11], ("road surface",)),
         (Style("vehicle", "#19c8dc"), ("vehicle", "car")),
         (Style("truck", "#1170c9"), ("truck",)),
         (Style("fence", "#ff9430"), ("fence",)),
@@ -67,7 +51,7 @@ _FEW = 24
 
 def asprs_style(code: int) -> Style:
     """How a point file's class is drawn."""
-    other = Style("user defined" if code >= 64 else "reserved", _SPARE[code % len(_SPARE)])
+    other = Style("user defined" if code >= OWN_CODES else "reserved", _SPARE[code % len(_SPARE)])
     style = _ASPRS.get(code, other)
     return style._replace(name=f"{style.name} ({code})")
 

@@ -34,6 +34,10 @@ class Recipe(Protocol):
 
     Config: type[Any]
     """A frozen dataclass with a default for every setting, checked on construction."""
+    REVISION: int
+    """Goes up whenever a seed and settings give other scenes than before, so that no set mixes the two."""
+    NOTICE: str
+    """What ``build`` says beside the recipe's name."""
     SCALE: Scale
     RESOLUTION: float
     """The step, in metres, that coordinates are stored at."""

@@ -12,9 +12,11 @@ from fractalgen.generator.objects.scatter import MOST_CATEGORIES, Layout, arrang
 from fractalgen.generator.recipes import Assets
 from fractalgen.generator.shapes.meshes import meshes_by_class, sample_surface
 from fractalgen.generator.support.config import require
-from fractalgen.generator.support.console import progress, say
+from fractalgen.generator.support.console import progress, warn
 from fractalgen.generator.support.errors import FractalgenError
 
+REVISION = 1
+NOTICE = "--recipe paper makes the same scenes with fractals"
 SCALE: Scale = "objects"
 RESOLUTION = 0.005
 
@@ -73,7 +75,7 @@ def _choose(classes: dict[str, list[Path]], most: int, rng: np.random.Generator)
     """At most ``most`` meshes, at random, shared between the classes as evenly as their sizes allow."""
     require(most >= len(classes), "most_meshes", most, f"{len(classes):,} or more, one for each class")
     if (total := sum(map(len, classes.values()))) > most:
-        say(f"Using {most:,} of {total:,} meshes; the setting most_meshes allows more.")
+        warn(f"Using {most:,} of {total:,} meshes; the setting most_meshes allows more.")
     chosen = {}
     for done, name in enumerate(sorted(classes, key=lambda name: len(classes[name]))):
         rows = rng.permutation(len(classes[name]))[: most // (len(classes) - done)]

@@ -15,6 +15,8 @@ from fractalgen.generator.shapes.categories import Categories, Rule, search
 from fractalgen.generator.shapes.mix import instance
 from fractalgen.generator.support.config import require
 
+REVISION = 1
+NOTICE = "--recipe survey makes simulated airborne surveys"
 SCALE: Scale = "objects"
 RESOLUTION = 0.005
 

@@ -18,6 +18,8 @@ from fractalgen.generator.support.config import require
 from fractalgen.generator.support.rng import Rng
 from fractalgen.generator.terrain.land import Land
 
+REVISION = 1
+NOTICE = "--recipe paper makes the paper's fractal scenes"
 SCALE: Scale = "airborne"
 RESOLUTION = 0.01
 

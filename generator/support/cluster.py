@@ -11,7 +11,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
 
 from fractalgen.generator.support.config import require
-from fractalgen.generator.support.console import say
+from fractalgen.generator.support.console import collecting_notices, say
 from fractalgen.generator.support.errors import FractalgenError
 
 if TYPE_CHECKING:
@@ -98,7 +98,10 @@ def _spawning_quietly() -> Iterator[None]:
 
 
 def results(client: "Client", tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
-    """Run tasks and yield their results as they finish. A lost worker's tasks run again."""
+    """Run tasks and yield their results as they finish, logging their notices here.
+
+    A lost worker's tasks run again.
+    """
     from distributed import KilledWorker, as_completed
     from distributed.client import FutureCancelledError
     from distributed.comm import CommClosedError
@@ -110,12 +113,15 @@ def results(client: "Client", tasks: Iterable[Callable[[], Result]]) -> Iterator
     def top_up() -> None:
         window = TASKS_PER_THREAD * max(sum(client.nthreads().values()), 1)  # workers come and go
         for task in islice(waiting, max(window - running.count(), 0)):
-            running.add(client.submit(task, key=f"fractalgen-{uuid.uuid4().hex}"))
+            running.add(client.submit(_run, task, key=f"fractalgen-{uuid.uuid4().hex}"))
 
     try:
         top_up()
-        for future, result in running:
-            yield result if future.status == "finished" else future.result()
+        for future, outcome in running:
+            result, notices = outcome if future.status == "finished" else future.result()
+            for level, notice in notices:
+                say(notice, level)
+            yield result
             future.release()
             top_up()
     except KilledWorker as error:
@@ -124,3 +130,8 @@ def results(client: "Client", tasks: Iterable[Callable[[], Result]]) -> Iterator
         ) from error
     except (FutureCancelledError, CommClosedError) as error:
         raise FractalgenError("lost the Dask scheduler; run the command again to continue") from error
+
+
+def _run(task: Callable[[], Result]) -> tuple[Result, list[tuple[int, str]]]:
+    with collecting_notices() as notices:
+        return task(), notices

@@ -1,18 +1,14 @@
-"""The folder of a shard set, on a local disk or behind an fsspec URL."""
+"""A folder on a local disk or behind an fsspec URL."""
 
-import errno
 import shutil
-import uuid
 from contextlib import suppress
 from pathlib import Path
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from fractalgen.generator.support.atomic import atomic_write, write_error
 from fractalgen.generator.support.errors import FractalgenError
-
-DRAFT = ".fractalgen-draft"
-"""The suffix of a local file while it is being written."""
 
 
 class Folder:
@@ -62,25 +58,27 @@ class Folder:
 
     def write(self, name: str, content: bytes) -> None:
         """Put a file in place in one step: by renaming on a disk, and by one upload elsewhere."""
+        if self.local:
+            with atomic_write(self.local / name, scratch=self.local) as temporary:
+                temporary.write_bytes(content)
+            return
         files, path = self._files(), f"{self._root}/{name}"
-        draft = path if self.local is None else f"{self._root}/.{uuid.uuid4().hex}{DRAFT}"
         try:
             files.makedirs(path.rpartition("/")[0], exist_ok=True)
-            files.pipe_file(draft, content)
-            if self.local:
-                Path(draft).replace(path)
+            files.pipe_file(path, content)
         except OSError as error:
-            if self.local:
-                Path(draft).unlink(missing_ok=True)
-            remedy = "free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "put that right"
-            raise FractalgenError(
-                f"cannot write {self.show(name)}: {error.strerror or error}; "
-                f"{remedy} and run the command again"
-            ) from error
+            raise write_error(self.show(name), error) from error
 
     def remove(self, name: str) -> None:
+        """Delete a file or a tree, if it is there."""
+        files, path = self._files(), f"{self._root}/{name}"
         with suppress(FileNotFoundError):
-            self._files().rm_file(f"{self._root}/{name}")
+            if not files.isdir(path):
+                files.rm_file(path)
+            elif self.local:
+                shutil.rmtree(path)
+            else:
+                files.rm(path, recursive=True)
 
     def free_bytes(self) -> float:
         """The room on a local disk. Other storage does not tell, and counts as endless."""

@@ -19,23 +19,30 @@ LAPSED_RENEWALS = 8
 """A lease that misses this many renewals has lost its owner."""
 
 
-def locked(folder: Folder) -> AbstractContextManager[None]:
-    """Hold the folder, or refuse if another process does."""
-    return _file_lock(folder, folder.local) if folder.local else _lease(folder)
+class BusyError(FractalgenError):
+    """Another process holds the folder."""
 
 
-def _busy(folder: Folder) -> FractalgenError:
-    return FractalgenError(f"another process is writing {folder}; wait for it, or choose another folder")
+def locked(folder: Folder, *, wait: bool = False) -> AbstractContextManager[None]:
+    """Hold the folder. If another process does, raise ``BusyError``; or ``wait``, if the folder is local."""
+    return _file_lock(folder, folder.local, wait) if folder.local else _lease(folder)
+
+
+def _busy(folder: Folder) -> BusyError:
+    return BusyError(f"another process is writing {folder}; wait for it, or choose another folder")
 
 
 @contextmanager
-def _file_lock(folder: Folder, path: Path) -> Iterator[None]:
+def _file_lock(folder: Folder, path: Path, wait: bool) -> Iterator[None]:
     path.mkdir(parents=True, exist_ok=True)
-    lock = locket.lock_file(str(path.resolve() / LOCK), timeout=0)
+    name = str(path.resolve() / LOCK)
     try:
-        lock.acquire()
+        (lock := locket.lock_file(name, timeout=0)).acquire()
     except locket.LockError:
-        raise _busy(folder) from None
+        if not wait:
+            raise _busy(folder) from None
+        say(f"waiting for another process, which is writing {folder}")
+        (lock := locket.lock_file(name)).acquire()
     try:
         yield
     finally:

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.datasets.description import split_of
-from fractalgen.generator.datasets.labels import classes_present, reference_codes
 from fractalgen.generator.io.classes import ClassMap
 from fractalgen.generator.io.formats import files
+from fractalgen.generator.io.formats.description import split_of
+from fractalgen.generator.io.labels import classes_present, reference_codes
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.evaluation.metrics import Scores, confusion
 from fractalgen.trainer.training.run import SETTINGS

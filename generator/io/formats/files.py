@@ -13,7 +13,7 @@ from fractalgen.generator.io.formats.las import copy as las_copy
 from fractalgen.generator.io.formats.las.crs import read_crs
 from fractalgen.generator.io.formats.las.file import LasFile
 from fractalgen.generator.io.scene import Scene
-from fractalgen.generator.support.console import say
+from fractalgen.generator.support.console import warn
 from fractalgen.generator.support.errors import FractalgenError
 
 FORMATS: Mapping[str, ModuleType] = {
@@ -88,7 +88,7 @@ def point_files(folder: str | Path) -> list[Path]:
     for path in files_under(Path(folder)):
         module = FORMATS.get(path.suffix.lower())
         if module is text and not text.holds_points(path):
-            say(f"{path} has no rows of coordinates and is left out")
+            warn(f"{path} has no rows of coordinates and is left out")
         elif module:
             found.append(path)
     return found

@@ -12,6 +12,7 @@ from itertools import pairwise
 from typing import Any, Literal, Self
 
 from fractalgen.generator.io.classes import ClassMap
+from fractalgen.generator.io.labels import Scoring
 from fractalgen.generator.io.scene import COLUMNS, Scale
 from fractalgen.generator.support.config import require
 from fractalgen.generator.support.errors import FractalgenError
@@ -90,7 +91,7 @@ class Manifest:
     """What ``manifest.json`` holds.
 
     Attributes:
-        source: JSON that decides the content: a recipe, config and seed, or a data set and its files.
+        source: JSON that decides the content: a recipe and its settings, or a data set and its files.
         program: The version of fractalgen that began the set.
         resolution: The step of the coordinates, in metres.
         stored_columns: The columns that a chunk has room for. ``columns`` are those that every scene fills.
@@ -135,6 +136,38 @@ class Manifest:
     @property
     def columns(self) -> tuple[str, ...]:
         return self.totals.columns if self.totals else self.stored_columns
+
+    @property
+    def full_source(self) -> dict[str, Any]:
+        return with_defaults(self.source)
+
+    @property
+    def recipe(self) -> str | None:
+        return self.source.get("recipe")
+
+    @property
+    def revision(self) -> int | None:
+        """The revision of the recipe that made the scenes."""
+        return self.full_source.get("revision")
+
+    @property
+    def dataset(self) -> str | None:
+        return self.source.get("dataset")
+
+    @property
+    def generated(self) -> bool:
+        """Whether a recipe made the scenes. Otherwise they are real."""
+        return self.recipe is not None
+
+    @property
+    def asprs_codes(self) -> bool:
+        """Whether the raw codes are ASPRS codes, and not a recipe's or a published data set's own."""
+        return self.full_source.get("asprs_codes", False)
+
+    @property
+    def scoring(self) -> Scoring:
+        rules = self.source.get("scoring", {})
+        return Scoring(**{name: tuple(v) if isinstance(v, list) else v for name, v in rules.items()})
 
     @cached_property
     def identity(self) -> str:
@@ -199,6 +232,15 @@ class Manifest:
             "totals": table["totals"] and Totals.from_json(table["totals"]),
         }
         return cls(**table)
+
+
+def with_defaults(source: Mapping[str, Any]) -> dict[str, Any]:
+    """A manifest's ``source``, with the keys that the first release did not record."""
+    if "recipe" in source:
+        return {"recipe": source["recipe"], "revision": 1, **source}
+    if "dataset" in source:
+        return {**source, "asprs_codes": source.get("asprs_codes", source["dataset"] in ("las", "demo"))}
+    return dict(source)
 
 
 def write_json(folder: Folder, name: str, content: bytes) -> None:

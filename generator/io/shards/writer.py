@@ -4,8 +4,8 @@ The manifest is written first, as a plan. Each shard is then one task, which che
 and writes it if it is not or is damaged. The manifest is written again last, with the totals. So the same
 call begins a set, continues it after any interruption, and repairs it.
 
-``write_shards`` takes a list of scenes. ``claim`` and ``Writer`` are its two steps, for ``build``, which
-plans more scenes than it can list.
+``write_shards`` takes a list of scenes. ``open_writer`` and ``Writer`` are its two steps, for ``build``,
+which plans more scenes than it can list.
 """
 
 import json
@@ -23,13 +23,13 @@ import numpy as np
 from fractalgen.generator.io.classes import ClassMap
 from fractalgen.generator.io.scene import COLUMNS, Scale, Scene
 from fractalgen.generator.io.shards import Shards
-from fractalgen.generator.io.shards.manifest import MANIFEST, Format, Manifest, Totals
+from fractalgen.generator.io.shards.manifest import MANIFEST, Format, Manifest, Totals, with_defaults
 from fractalgen.generator.io.shards.shard import INDEX_SUFFIX, DamagedShardError, Shard, shard_name
+from fractalgen.generator.support.claim import claim, difference
 from fractalgen.generator.support.cluster import cluster, local_workers, results
-from fractalgen.generator.support.console import progress, say
+from fractalgen.generator.support.console import progress, say, warn
 from fractalgen.generator.support.errors import FractalgenError
-from fractalgen.generator.support.folder import DRAFT, Folder
-from fractalgen.generator.support.lock import locked
+from fractalgen.generator.support.folder import Folder
 
 Source = Scene | Callable[[], Iterable[Scene]]
 """A scene, or a picklable function that yields one in parts. The first part gives the name and label."""
@@ -42,7 +42,6 @@ SMALL_JOB_SECONDS = 6.0
 
 _CONVERTED_BYTES_PER_SECOND = 10e6
 _CHECKED_BYTES_PER_SECOND = 500e6
-_NOT_OTHER_WORK = ("README.md", "Thumbs.db", "desktop.ini", "lost+found")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,19 +86,21 @@ def write_shards(
     """
     sources = [scene for shards in splits.values() for shard in shards for scene in shard]
     ends = list(accumulate((sum(map(len, shards)) for shards in splits.values()), initial=0))
-    plan = Manifest(
-        format=cast(Format, format),
-        source=json.loads(json.dumps(source)),
-        program=program(),
-        scale=scale,
-        resolution=resolution,
-        stored_columns=tuple(name for name in COLUMNS if name in columns),
-        classes=classes,
-        splits={name: range(ends[place], ends[place + 1]) for place, name in enumerate(splits)},
-        boundaries=tuple(accumulate((len(s) for shards in splits.values() for s in shards if s), initial=0)),
-    )
     cost = Cost(bytes=expected_bytes, seconds=expected_bytes / _CONVERTED_BYTES_PER_SECOND)
-    with claim(out, source, format) as writer:
+    with open_writer(out, source, format) as writer:
+        plan = Manifest(
+            format=cast(Format, format),
+            source=writer.source,
+            program=program(),
+            scale=scale,
+            resolution=resolution,
+            stored_columns=tuple(name for name in COLUMNS if name in columns),
+            classes=classes,
+            splits={name: range(ends[place], ends[place + 1]) for place, name in enumerate(splits)},
+            boundaries=tuple(
+                accumulate((len(s) for shards in splits.values() for s in shards if s), initial=0)
+            ),
+        )
         if (old := writer.previous) and _layout(old) != _layout(plan):
             raise FractalgenError(f"{out} holds other scenes; choose another folder, or delete it")
         writer.begin(plan, cost)
@@ -117,52 +118,38 @@ def program() -> str:
 
 
 @contextmanager
-def claim(out: str | Path, source: Mapping[str, Any], format: str) -> Iterator["Writer"]:
+def open_writer(out: str | Path, source: Mapping[str, Any], format: str) -> Iterator["Writer"]:
     """Hold a folder that is empty or has shards of this source and format, and refuse any other."""
-    folder = Folder(out)
-    _previous(folder, source, format)  # before the lock too, so that a refused folder is left as it was
-    with locked(folder):
-        previous = _previous(folder, source, format)
-        for name in folder.names():
-            if name.endswith(DRAFT):
-                folder.remove(name)
-        yield Writer(folder, previous)
+    folder, source = Folder(out), json.loads(json.dumps(source))
+    with claim(folder, MANIFEST, partial(_previous, folder, source, format)) as previous:
+        yield Writer(folder, previous, previous.source if previous else source)
 
 
-def _previous(folder: Folder, source: Mapping[str, Any], format: str) -> Manifest | None:
-    if folder.local and folder.local.is_file():
-        raise FractalgenError(f"{folder} is a file; name a folder for the shards")
-    names = folder.names()
-    if MANIFEST not in names:
-        if others := sorted(name for name in names if name[0] != "." and name not in _NOT_OTHER_WORK):
-            raise FractalgenError(f"{folder} holds other work, such as {others[0]}; choose an empty folder")
-        return None
+def _previous(folder: Folder, source: Mapping[str, Any], format: str) -> Manifest:
     old = Manifest.read(folder)
-    made = {**old.source, "format": old.format, "fractalgen": old.program}
-    asked = {**json.loads(json.dumps(source)), "format": format, "fractalgen": program()}
-    if made != asked:
+    made, asked = old.full_source | {"format": old.format}, with_defaults(source) | {"format": format}
+    if not old.generated:  # a recipe's revision says when its scenes change, and a reader has none
+        made["fractalgen"], asked["fractalgen"] = old.program, program()
+    elif old.recipe == asked.get("recipe") and old.revision != asked["revision"]:
         raise FractalgenError(
-            f"{folder} holds shards made with {_difference(made, asked)}; choose another folder, or delete it"
+            f"{folder} holds scenes of revision {old.revision} of the {old.recipe} recipe, and this "
+            f"fractalgen makes revision {asked['revision']}; use them as they are, or choose another folder"
         )
+    if told := difference(made, asked):
+        raise FractalgenError(f"{folder} holds shards made with {told}; choose another folder, or delete it")
     return old
-
-
-def _difference(made: Any, asked: Any, name: str = "") -> str:
-    """The first setting that differs between two JSON values."""
-    if isinstance(made, dict) and isinstance(asked, dict):
-        for key in made | asked:
-            if made.get(key) != asked.get(key):
-                return _difference(made.get(key), asked.get(key), f"{name}.{key}".lstrip("."))
-    told = f"{name} {made!r}, not {asked!r}"
-    return told if len(told) < 120 else f"other {name}"
 
 
 @dataclass(frozen=True)
 class Writer:
-    """A claimed folder, and the manifest that it held. Call ``begin``, ``fill`` and ``finish`` in turn."""
+    """A claimed folder, and the manifest that it held. Call ``begin``, ``fill`` and ``finish`` in turn.
+
+    ``source`` is the one to record. A set that is continued keeps its own, since its shards are marked by it.
+    """
 
     folder: Folder
     previous: Manifest | None
+    source: Mapping[str, Any]
 
     def written(self, plan: Manifest) -> Iterator[range]:
         """The plan's shards that have an index, sound or not."""
@@ -216,7 +203,7 @@ class Writer:
     def finish(self, plan: Manifest, totals: Totals) -> Shards:
         old = self.previous
         if old and old.totals and old.scenes == plan.scenes and old.totals.digest != totals.digest:
-            say("the digest has changed: the repaired scenes differ from those first written")
+            warn("the digest has changed: the repaired scenes differ from those first written")
         if (finished := replace(plan, totals=totals)) != old:
             finished.write(self.folder)
         size = f"{totals.points:,} points, {totals.bytes / 1e6:,.1f} MB"

@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from fractalgen.generator.datasets.description import numbered
 from fractalgen.generator.io.classes import IGNORED, ClassMap
+from fractalgen.generator.io.formats.description import numbered
 from fractalgen.generator.recipes.survey import CLASSES
 from fractalgen.trainer.evaluation.metrics import Scores, confusion
 from fractalgen.trainer.inference.class_mapping import match

@@ -3,11 +3,11 @@ import shutil
 import tracemalloc
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from fsspec.implementations.local import LocalFileSystem
 
 from fractalgen.generator.io.classes import ClassMap
 from fractalgen.generator.io.scene import Scene, concatenate
@@ -77,20 +77,20 @@ def test_a_tile_in_parts_is_never_held_as_floats(tmp_path):
 
 
 def test_after_a_full_disk_only_the_missing_shards_are_written(tmp_path, monkeypatch):
-    made, pipe_file = [], LocalFileSystem.pipe_file
+    made, write_bytes = [], Path.write_bytes
 
     def source(seed):
         made.append(seed)
         return parts(seed)
 
-    def fill_up(self, path, content):
-        pipe_file(self, path, content if len(made) < 2 else content[:10])
+    def fill_up(path, content):
+        write_bytes(path, content if len(made) < 2 else content[:10])
         if len(made) == 2:
             raise OSError(errno.ENOSPC, "No space left on device")
 
     splits = {"train": [[partial(source, seed)] for seed in range(3)]}
     with monkeypatch.context() as patch:
-        patch.setattr(LocalFileSystem, "pipe_file", fill_up)
+        patch.setattr(Path, "write_bytes", fill_up)
         with pytest.raises(FractalgenError, match="No space left on device; free some space"):
             write(tmp_path / "set", splits)
     assert not list((tmp_path / "set").glob(".*draft"))

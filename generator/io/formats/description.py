@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fractalgen.generator.io.classes import OWN_CODES, ClassMap, PointClass
 from fractalgen.generator.io.formats import files
+from fractalgen.generator.io.labels import Scoring
 from fractalgen.generator.io.scene import Scale, Scene
 
 SPLITS = ("train", "val", "test")
@@ -28,21 +29,6 @@ class Tile:
     label: int | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Scoring:
-    """What a data set's official scores need beside a confusion matrix.
-
-    Attributes:
-        left_out: The classes that are trained on and stay out of the mean.
-        outliers: Raw codes; scores are given with those points, and with them deleted before inference.
-        terrain_rmse: Whether the terrain model of the predicted ground is compared with the reference's.
-    """
-
-    left_out: tuple[str, ...] = ()
-    outliers: tuple[int, ...] = ()
-    terrain_rmse: bool = False
-
-
 def read_tile(tile: Tile, units: str | None) -> Iterator[Scene]:
     return files.read_parts(tile.paths[0], units=units, labelled=True)
 
@@ -58,6 +44,7 @@ class Dataset:
         classes: The official ones, or a function of the tiles; None to take them from the codes present.
         scale: None to guess it from the points.
         size, test_size: The scenes of the whole download, and those of them for testing.
+        asprs_codes: Whether the codes in the files are ASPRS codes, and not a numbering of its own.
         val_share: The share of the labels that is held out where there is no validation split.
     """
 
@@ -68,6 +55,7 @@ class Dataset:
     scale: Scale | None
     size: int = 0
     test_size: int = 0
+    asprs_codes: bool = False
     val_share: float = 0.1
     scoring: Scoring = field(default_factory=Scoring)
 

@@ -1,50 +1,43 @@
-"""Which codes of a user's files are labels, and what they are called."""
+"""Which codes of labelled files are labels, what they are called, and how they are scored."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fractalgen.generator.io.classes import (
+    ASPRS_NAMES,
     HIGH_NOISE,
     LOW_NOISE,
+    OVERLAP,
     OVERLAP_FLAG,
     UNLABELLED,
     WITHHELD,
     ClassMap,
     PointClass,
+    asprs_name,
 )
 from fractalgen.generator.io.scene import Scale, Scene
 
-OVERLAP = 12
-
-
 _FLAGGED = {UNLABELLED: "unlabelled", OVERLAP_FLAG: "flagged as overlap", WITHHELD: "withheld"}
-NOT_LABELS = {
-    0: "never classified",
-    LOW_NOISE: "low noise",
-    OVERLAP: "overlap",
-    HIGH_NOISE: "high noise",
-    **_FLAGGED,
-}
+NOT_LABELS = {code: asprs_name(code) for code in (0, LOW_NOISE, OVERLAP, HIGH_NOISE)} | _FLAGGED
+"""The codes that are no class unless a class map lists them, and why."""
 
-_ASPRS_NAMES = {
-    1: "unclassified",
-    2: "ground",
-    3: "low_vegetation",
-    4: "medium_vegetation",
-    5: "high_vegetation",
-    6: "building",
-    8: "key_point",
-    9: "water",
-    10: "rail",
-    11: "road",
-    13: "wire_guard",
-    14: "wire",
-    15: "tower",
-    16: "insulator",
-    17: "bridge",
-}
+
+@dataclass(frozen=True, kw_only=True)
+class Scoring:
+    """What a data set's official scores need beside a confusion matrix.
+
+    Attributes:
+        left_out: The classes that are trained on and stay out of the mean.
+        outliers: Raw codes; scores are given with those points, and with them deleted before inference.
+        terrain_rmse: Whether the terrain model of the predicted ground is compared with the reference's.
+    """
+
+    left_out: tuple[str, ...] = ()
+    outliers: tuple[int, ...] = ()
+    terrain_rmse: bool = False
 
 
 def reference_codes(part: Scene) -> NDArray[np.uint16]:
@@ -57,8 +50,11 @@ def reference_codes(part: Scene) -> NDArray[np.uint16]:
 
 
 def classes_present(codes: Iterable[int], scale: Scale) -> ClassMap:
-    """A class for each code that can be a label. Only airborne codes get the ASPRS names."""
-    names = _ASPRS_NAMES if scale == "airborne" else {}
+    """A class for each code that can be a label. Airborne codes up to 18 get their ASPRS names.
+
+    Stored runs hold these names, and resume only with the same ones.
+    """
+    names = {code: name for code, name in ASPRS_NAMES.items() if scale == "airborne" and code <= HIGH_NOISE}
     return ClassMap(
         tuple(
             PointClass(name=names.get(code, f"class_{code}"), codes=(code,), asprs=code)
