@@ -8,8 +8,11 @@ from typing import Any
 
 import click
 
+from fractalgen.trainer.features import FEATURES
+from fractalgen.trainer.models import BACKBONES
+from fractalgen.trainer.models.allocator import keep_freed_memory
+
 _TRAIN_EXTRA = ("torch", "safetensors", "tensorboard", "rasterio")
-_MODELS = ("kpconv-lite", "kpconv", "kpconv-deform", "point-transformer", "pointnet", "pointnet2", "dgcnn")
 _DATASETS = click.Choice(
     ("las", "dales", "opengf", "s3dis", "arch", "modelnet", "demo"), case_sensitive=False
 )
@@ -69,16 +72,16 @@ _labelled_data = _options(
     _units,
 )
 _training = _options(
-    click.option("--model", type=click.Choice(_MODELS), help="[default: that of --init, or kpconv-lite]"),
+    click.option(
+        "--model", type=click.Choice(BACKBONES), help=f"[default: that of --init, or {BACKBONES[0]}]"
+    ),
     click.option(
         "--preset", help="airborne, indoor, objects, paper, building or debug.  [default: from the data]"
     ),
     click.option("--steps", type=_COUNT, help="Optimiser steps."),
     click.option("--batch", type=_COUNT, help="Crops a step, over all processes."),
     click.option("--lr", type=float, help="Peak learning rate."),
-    click.option(
-        "--features", metavar="LIST", help="Any of heights,walls,returns,intensity,colour,normals,xyz."
-    ),
+    click.option("--features", metavar="LIST", help=f"Any of {','.join(FEATURES)}."),
     click.option("--seed", type=click.IntRange(min=0)),
     _device,
     click.option("--config", type=_FILE, help="Training settings in TOML."),
@@ -90,6 +93,8 @@ _training = _options(
 @click.pass_context
 def main(ctx: click.Context) -> None:
     """Labelled airborne LiDAR from formulas, and models that classify real surveys."""
+    if ctx.invoked_subcommand in ("pretrain", "finetune", "evaluate", "predict", "study"):
+        keep_freed_memory()
     if {"-h", "--help"}.isdisjoint(sys.argv):
         from fractalgen.generator.support.console import announce_compilation, showing_notices
 

@@ -31,8 +31,10 @@ from fractalgen.generator.build import build
 from fractalgen.generator.io.shards import Shards
 from fractalgen.trainer.data.crops import Crops
 from fractalgen.trainer.data.stream import Stream
+from fractalgen.trainer.features import columns_read, needs_heights
 from fractalgen.trainer.inference.blocks import Classifier
 from fractalgen.trainer.models import BACKBONES, backbone
+from fractalgen.trainer.models.allocator import keep_freed_memory
 from fractalgen.trainer.models.device import Precision, choose_device, choose_dtype, crops_that_fit
 from fractalgen.trainer.objectives.supervised import Supervised
 from fractalgen.trainer.ops import reference
@@ -84,6 +86,8 @@ def training(shards: Shards, model: Supervised, config: TrainConfig, device: tor
             scenes=shards.manifest.splits["train"],
             classes=shards.manifest.classes,
             spec=spec,
+            columns=columns_read(spec.features),
+            heights=needs_heights(spec.features),
             seed=0,
             balance=config.balance,
         )
@@ -119,6 +123,7 @@ def inference(shards: Shards, model: Supervised, config: TrainConfig, device: to
 
 def measure(folder: Path, name: str, task: str, plain: bool, options: argparse.Namespace) -> Result | None:
     """None if the device's memory does not hold it."""
+    keep_freed_memory()
     shards, device = Shards(folder), choose_device(options.device)
     config = settings(
         "pretrain",

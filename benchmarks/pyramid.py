@@ -14,6 +14,7 @@ import torch
 from fractalgen.generator.io.formats import files
 from fractalgen.generator.io.scene import concatenate
 from fractalgen.trainer import ops
+from fractalgen.trainer.models.allocator import keep_freed_memory
 from fractalgen.trainer.models.device import choose_device
 from fractalgen.trainer.models.kernel_points import kernel_points, pyramid
 from fractalgen.trainer.ops import reference
@@ -43,6 +44,7 @@ def crops(folder: Path, count: int, size: int) -> ops.Points:
 @click.option("--points", default=40_000)
 @click.option("--device", default="cpu")
 def main(folder: Path, count: int, points: int, device: str) -> None:
+    keep_freed_memory()
     where = choose_device(device)
     cloud = ops.Points(*(tensor.to(where) for tensor in crops(folder, count, points)))
     kernel = kernel_points().to(where)

@@ -12,7 +12,10 @@ from torch import Tensor
 from fractalgen.generator.io.classes import IGNORED, ClassMap
 from fractalgen.generator.io.scene import COLUMNS, Scene
 from fractalgen.trainer.data.min_height_grid import MinHeightGrid
-from fractalgen.trainer.ops import Points
+from fractalgen.trainer.ops import Graph, Points
+
+GRID_HEIGHTS = "grid_heights"
+"""The column that holds the result of ``MinHeightGrid.heights``."""
 
 
 class Crop(NamedTuple):
@@ -20,39 +23,48 @@ class Crop(NamedTuple):
 
     Attributes:
         xyz: (n, 3) float32, metres from an origin near the crop.
-        columns: (n,) columns of the scene, and "floor", as ``MinHeightGrid.heights`` gives it.
+        columns: (n,) columns of the scene, and ``GRID_HEIGHTS``.
         labels: (n,) int32 class indices, or ``IGNORED``.
+        density: The points per covered square metre of the whole scene or survey.
         label: The class of the whole scene, or ``IGNORED``.
     """
 
     xyz: NDArray[np.float32]
     columns: Mapping[str, NDArray]
     labels: NDArray[np.int32]
+    density: float
     label: int = IGNORED
 
     @classmethod
     def of(
-        cls, scene: Scene, origin: NDArray, floor: MinHeightGrid | None, classes: ClassMap | None = None
+        cls,
+        scene: Scene,
+        origin: NDArray,
+        grid: MinHeightGrid,
+        classes: ClassMap | None = None,
+        *,
+        heights: bool,
     ) -> "Crop":
-        """A scene's points about a (3,) origin, with their heights over ``floor`` and their labels."""
+        """A scene's points about a (3,) origin, with their labels and, if asked, heights above ``grid``."""
         columns = {name: column for name, column in scene.columns.items() if name in COLUMNS}
         if "intensity" in columns:  # torch has few operations on uint16
             columns["intensity"] = columns["intensity"].astype(np.float32)
-        if floor is not None:
-            columns["floor"] = floor.heights(scene.xyz)
+        if heights:
+            columns[GRID_HEIGHTS] = grid.heights(scene.xyz)
         xyz = np.empty(scene.xyz.shape, np.float32)
         for axis in range(3):
             np.subtract(scene.xyz[:, axis], origin[axis], out=xyz[:, axis])
         labels = np.full(len(scene), IGNORED, np.int32) if classes is None else classes.indices(scene.codes)
-        return cls(xyz, columns, labels, IGNORED if scene.label is None else scene.label)
+        return cls(xyz, columns, labels, grid.density, IGNORED if scene.label is None else scene.label)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Batch:
-    """The fields of ``Crop``, concatenated. ``sizes`` repeats the offsets on the host."""
+    """The fields of ``Crop``, concatenated. ``sizes`` and ``densities`` stay on the host."""
 
     points: Points
     sizes: tuple[int, ...]
+    densities: tuple[float, ...]
     columns: Mapping[str, Tensor]
     labels: Tensor
     scene_labels: Tensor
@@ -66,10 +78,15 @@ class Batch:
         return cls(
             points=Points(joined([crop.xyz for crop in crops]), torch.tensor([0, *sizes]).cumsum(0)),
             sizes=sizes,
+            densities=tuple(crop.density for crop in crops),
             columns={name: joined([crop.columns[name] for crop in crops]) for name in crops[0].columns},
             labels=joined([crop.labels for crop in crops]),
             scene_labels=torch.tensor([crop.label for crop in crops]),
         )
+
+    def crop_links(self) -> Graph:
+        """Each point's link to its crop."""
+        return Graph(self.points.owners().int()[:, None], len(self.sizes))
 
     def select(self, kept: Tensor) -> Self:
         """The points that an (n,) mask keeps."""

@@ -16,10 +16,9 @@ from fractalgen.trainer.data.batch import Crop
 from fractalgen.trainer.data.min_height_grid import MinHeightGrid
 from fractalgen.trainer.data.scenes import hidden_codes, scene_floor, scene_parts, without
 from fractalgen.trainer.data.spec import FLOOR_CELLS, ModelSpec
-from fractalgen.trainer.features import columns_read
 
-_FLOOR_BYTES = 2**29
-"""The floors of real tiles are kept up to this size, so that a crop reads only its own points."""
+_GRID_BYTES = 2**29
+"""Real tiles' minimum-height grids are cached up to this size, so that a crop reads only its own points."""
 _SURPLUS = 1.25
 """Points read for each one wanted, since a crop's size is only estimated from the chunks' bounds."""
 
@@ -30,6 +29,8 @@ class Crops:
 
     Attributes:
         classes: None where the objective needs no labels.
+        columns: The columns to read, of those that the shards have.
+        heights: Whether the crops carry heights above the minimum-height grid.
         balance: A crop is centred on a class's points with a chance of their share to the power of
             ``1 - balance``: 0 leaves the shares as they are, and 1 makes all classes alike.
         east_limits: For partly labelled scenes, the x beyond which the labels are hidden.
@@ -39,10 +40,12 @@ class Crops:
     scenes: Sequence[int]
     classes: ClassMap | None
     spec: ModelSpec
+    columns: Sequence[str]
+    heights: bool
     seed: int
     balance: float
     east_limits: Mapping[int, float] = field(default_factory=dict)
-    _floors: dict[int, MinHeightGrid] = field(default_factory=dict)
+    _grids: dict[int, MinHeightGrid] = field(default_factory=dict)
 
     def __getitem__(self, number: int) -> Crop:
         rng = np.random.default_rng([self.seed, number])
@@ -50,7 +53,7 @@ class Crops:
         info, limit = self.shards.info(index), self.east_limits.get(index, math.inf)
         patch = self.shards.read_chunk(index, _draw(self._chunk_weights(index), rng))
         centre = patch.xyz[_draw(self._code_weights(patch.codes) * (patch.xyz[:, 0] <= limit), rng)]
-        columns = [name for name in columns_read(self.spec.features) if name in self.shards.manifest.columns]
+        columns = [name for name in self.columns if name in self.shards.manifest.columns]
         scene = self.shards.read(
             index, Box(*centre[:2], *centre[:2]).grown(self._half_width(info, centre)), columns
         )
@@ -58,7 +61,7 @@ class Crops:
         if len(scene) > self.spec.points:
             distance = np.maximum(abs(scene.xyz[:, 0] - centre[0]), abs(scene.xyz[:, 1] - centre[1]))
             scene = scene.take(np.sort(distance.argpartition(self.spec.points)[: self.spec.points]))
-        crop = Crop.of(scene, centre, self._floor(index) if self.spec.needs_floor else None, self.classes)
+        crop = Crop.of(scene, centre, self._grid(index), self.classes, heights=self.heights)
         crop.labels[scene.xyz[:, 0] > limit] = IGNORED
         return crop
 
@@ -104,7 +107,7 @@ class Crops:
         return np.append(weights, 0.0)[self.classes.indices(codes)]
 
     def _half_width(self, info: SceneInfo, centre: NDArray[np.float64]) -> float:
-        """Of the narrowest square that should hold enough points, if they lay evenly in their chunks."""
+        """Half the side of the smallest square with enough points, if each chunk's were spread evenly."""
         widths = self.spec.crop / 2 * 2 ** np.linspace(-6, 0, 49)[:, None, None]
         near = np.abs(info.chunk_bounds[:, :, :2].mean(1) - centre[:2]).max(1).argsort()[:512]
         low, high = (info.chunk_bounds[near, side, :2] - centre[:2] for side in (0, 1))
@@ -112,15 +115,15 @@ class Crops:
         enough = inside.prod(2) @ info.chunk_points[near] >= _SURPLUS * self.spec.points
         return float(widths.ravel()[enough.argmax() if enough.any() else -1])
 
-    def _floor(self, index: int) -> MinHeightGrid:
-        floor = self._floors.get(index) or scene_floor(
+    def _grid(self, index: int) -> MinHeightGrid:
+        grid = self._grids.get(index) or scene_floor(
             self.shards, index, FLOOR_CELLS * self.spec.cell, self._hidden
         )
-        if index not in self._floors and not self._generated:
-            self._floors[index] = floor
-            while sum(kept.bytes for kept in self._floors.values()) > _FLOOR_BYTES:
-                del self._floors[next(iter(self._floors))]
-        return floor
+        if index not in self._grids and not self._generated:
+            self._grids[index] = grid
+            while sum(kept.bytes for kept in self._grids.values()) > _GRID_BYTES:
+                del self._grids[next(iter(self._grids))]
+        return grid
 
     @property
     def _generated(self) -> bool:

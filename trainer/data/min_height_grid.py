@@ -7,6 +7,7 @@ the two apart is the way up: every path onto a roof climbs a wall.
 """
 
 from collections.abc import Iterator
+from itertools import product
 
 import numba
 import numpy as np
@@ -14,13 +15,20 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 WINDOWS = (5, 11, 23, 47, 95)
-"""The sides of the openings, in cells of the floor."""
+"""The sides of the openings, in cells of the grid."""
 REACH = WINDOWS[-1] + 3
 """Cells around a point that its heights depend on."""
 HEIGHTS = 1 + len(WINDOWS)
 
 _TILE_BITS = 6
 _TILE = 1 << _TILE_BITS
+_REGION = 512
+"""The side, in cells, of the fixed squares whose levels are computed at once. Paths can be of any length, so
+only a fixed window gives a point the same wall in every crop and block. One region is centred on the origin,
+as generated scenes are."""
+_CACHED_REGIONS = 12
+_COVERING_POINTS = 8
+"""With this many points in the mean occupied cell, hardly any cell is empty by chance."""
 _LEVEL = 0.25
 """Ways up start from the cells that lie within this many cell widths of the widest opening."""
 _GENTLE = 0.15
@@ -36,10 +44,12 @@ class MinHeightGrid:
     def __init__(self, cell: float) -> None:
         self.cell = cell
         self._tiles: dict[tuple[int, int], tuple[NDArray[np.float32], NDArray[np.int32]]] = {}
+        self._regions: dict[tuple[int, ...], tuple[NDArray[np.int64], NDArray[np.float32]]] = {}
+        self._density: float | None = None
 
     @property
     def bytes(self) -> int:
-        return len(self._tiles) * _TILE**2 * 8
+        return len(self._tiles) * _TILE**2 * 8 + sum(levels.nbytes for _, levels in self._regions.values())
 
     def add(self, xyz: NDArray[np.float64]) -> None:
         xyz = np.ascontiguousarray(xyz)
@@ -60,27 +70,54 @@ class MinHeightGrid:
             counts.append(count[count > 0].astype(np.int64))
         return np.concatenate(cells), np.concatenate(counts)
 
+    @property
+    def density(self) -> float:
+        """Points per square metre of the area that they cover; 0 without points.
+
+        A sparse survey leaves most cells empty, so cells are merged until an empty one means a real gap.
+        """
+        if self._density is None:
+            counts = np.array([count for _, count in self._tiles.values()]).reshape(-1, _TILE, _TILE)
+            points, side = int(counts.sum()), self.cell
+            while points < _COVERING_POINTS * np.count_nonzero(counts) and counts.shape[1] > 1:
+                counts = counts[:, ::2] + counts[:, 1::2]
+                counts, side = counts[:, :, ::2] + counts[:, :, 1::2], 2 * side
+            self._density = points / (max(int(np.count_nonzero(counts)), 1) * side**2)
+        return self._density
+
     def heights(self, xyz: NDArray[np.float64]) -> NDArray[np.float32]:
-        """(n, HEIGHTS + 1) metres, for a compact patch.
+        """(n, HEIGHTS + 1) metres, for a compact patch. A point's values do not depend on the patch.
 
         A point's height above its cell's lowest point and above each opening, and last the highest step on
         the easiest way up to its cell.
         """
-        x, y = xyz[:, 0], xyz[:, 1]
-        first = np.floor(np.array([x.min(), y.min()]) / self.cell).astype(int) - REACH
-        last = np.floor(np.array([x.max(), y.max()]) / self.cell).astype(int) + REACH
-        low, corner = self._window(first, last + 1)
+        xyz, heights = np.ascontiguousarray(xyz), np.zeros((len(xyz), HEIGHTS + 1), np.float32)
+        extent = np.array([[xyz[:, axis].min(), xyz[:, axis].max()] for axis in (0, 1)])
+        regions = (np.floor(extent * (1 / self.cell)).astype(int) + _REGION // 2) // _REGION
+        for key in product(*(range(first, last + 1) for first, last in regions.tolist())):
+            region = self._regions.pop(key, None) or self._region(key)
+            self._regions[key] = region
+            for stale in list(self._regions)[:-_CACHED_REGIONS]:
+                self._regions.pop(stale, None)
+            _above(xyz, 1 / self.cell, *region, heights)
+        return heights
+
+    def _region(self, key: tuple[int, ...]) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+        """The first cell of a region's occupied part, and that part's (rows, columns, HEIGHTS + 1) levels."""
+        first = np.array(key) * _REGION - _REGION // 2
+        low, corner = self._window(first - REACH, first + _REGION + REACH)
         solid = _without_pits(low, self.cell)
-        levels = np.empty((*low.shape, HEIGHTS), np.float32)
-        levels[..., 0] = low
-        for level, window in enumerate(WINDOWS, 1):
+        levels = [low]
+        for window in WINDOWS:
             eroded = ndimage.minimum_filter(solid, window, mode="nearest")
             eroded[solid == np.inf] = -np.inf
-            levels[..., level] = ndimage.maximum_filter(eroded, window, mode="nearest")
-        walls = _walls(solid, solid - _LEVEL * self.cell < levels[..., -1], _GENTLE * self.cell)
-        return _above(np.ascontiguousarray(xyz), 1 / self.cell, corner, levels, walls)
+            levels.append(ndimage.maximum_filter(eroded, window, mode="nearest"))
+        levels.append(_walls(solid, solid - _LEVEL * self.cell < levels[-1], _GENTLE * self.cell))
+        start, stop = np.maximum(first - corner, 0), np.maximum(first + _REGION - corner, 0)
+        return corner + start, np.stack([a[start[0] : stop[0], start[1] : stop[1]] for a in levels], 2)
 
     def _join(self, key: tuple[int, int], low: NDArray[np.float32], count: NDArray[np.int32]) -> None:
+        self._regions, self._density = {}, None
         known = self._tiles.get(key)
         self._tiles[key] = (low, count) if known is None else (np.minimum(known[0], low), known[1] + count)
 
@@ -102,6 +139,8 @@ class MinHeightGrid:
         occupied = [np.flatnonzero((low < np.inf).any(axis)) for axis in (1, 0)]
         i, j = np.maximum([cells[0] for cells in occupied], first - corner)
         i_stop, j_stop = np.minimum([cells[-1] + 1 for cells in occupied], stop - corner)
+        if i >= i_stop or j >= j_stop:
+            return np.full((1, 1), np.inf, np.float32), first
         return low[i:i_stop, j:j_stop].copy(), corner + np.array([i, j])
 
 
@@ -178,8 +217,8 @@ def _sweep(low: NDArray, walls: NDArray, rise: float) -> int:
 
 
 @numba.njit(cache=True, nogil=True)
-def _above(xyz: NDArray, per_metre: float, corner: NDArray, levels: NDArray, walls: NDArray) -> NDArray:
-    heights = np.zeros((len(xyz), HEIGHTS + 1), np.float32)
+def _above(xyz: NDArray, per_metre: float, corner: NDArray, levels: NDArray, heights: NDArray) -> None:
+    """Fill in the heights of the points that lie over ``levels``."""
     for point in range(len(xyz)):
         i = int(np.floor(xyz[point, 0] * per_metre)) - corner[0]
         j = int(np.floor(xyz[point, 1] * per_metre)) - corner[1]
@@ -187,6 +226,5 @@ def _above(xyz: NDArray, per_metre: float, corner: NDArray, levels: NDArray, wal
             for level in range(HEIGHTS):
                 if abs(levels[i, j, level]) < np.inf:
                     heights[point, level] = xyz[point, 2] - levels[i, j, level]
-            if walls[i, j] < np.inf:
-                heights[point, HEIGHTS] = walls[i, j]
-    return heights
+            if levels[i, j, HEIGHTS] < np.inf:
+                heights[point, HEIGHTS] = levels[i, j, HEIGHTS]

@@ -1,15 +1,9 @@
 """What identifies a model, apart from its weights."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from fractalgen.generator.io.scene import Scale
 from fractalgen.generator.support.config import require
-
-ModelName = Literal[
-    "kpconv-lite", "kpconv", "kpconv-deform", "point-transformer", "pointnet", "pointnet2", "dgcnn"
-]
-FeatureName = Literal["heights", "walls", "returns", "intensity", "colour", "normals", "xyz"]
 
 FLOOR_CELLS = 4
 """The side of a cell of ``MinHeightGrid``, in a model's cells."""
@@ -19,8 +13,8 @@ FLOOR_CELLS = 4
 class ModelSpec:
     """Every length inside a model is in cells, so its weights carry over to another scale."""
 
-    name: ModelName = "kpconv-lite"
-    features: tuple[FeatureName, ...] = ("heights", "walls", "returns")
+    name: str = "kpconv-lite"
+    features: tuple[str, ...] = ("heights", "walls", "returns")
     scale: Scale = "airborne"
     cell: float = 0.5
     """The side of the first grid, in metres."""
@@ -34,7 +28,3 @@ class ModelSpec:
         require(4 <= self.crop / self.cell <= 4096, "crop", self.crop, f"4 to 4,096 cells of {self.cell} m")
         require(16 <= self.points <= 4_000_000, "points", self.points, "from 16 to 4,000,000")
         require(len(set(self.features)) == len(self.features), "features", self.features, "without repeats")
-
-    @property
-    def needs_floor(self) -> bool:
-        return not {"heights", "walls"}.isdisjoint(self.features)

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self, TypeVar
 
 from fractalgen.generator.support.config import override, read_toml, require
 from fractalgen.generator.support.errors import FractalgenError
-from fractalgen.trainer.data.spec import ModelName
+from fractalgen.trainer.models import BACKBONES
 from fractalgen.trainer.training.initialisation import ObjectiveName
 
 Entry = TypeVar("Entry")
@@ -65,7 +65,7 @@ class StartPlan:
 class Grid:
     data: Data = field(default_factory=Data)
     split: Literal["val", "test"] = "test"
-    models: tuple[ModelName, ...] = ("kpconv-lite",)
+    models: tuple[str, ...] = BACKBONES[:1]
     seeds: tuple[int, ...] = (0,)
     rates: tuple[float, ...] = ()
     """Each start takes the best of these on validation, with the first labels and the first seed."""

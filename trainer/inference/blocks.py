@@ -15,24 +15,28 @@ from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.data.batch import Batch, Crop
 from fractalgen.trainer.data.min_height_grid import REACH, MinHeightGrid
 from fractalgen.trainer.data.spec import FLOOR_CELLS
-from fractalgen.trainer.features import columns_read, columns_required, inputs
+from fractalgen.trainer.features import columns_read, columns_required, crop_relative, needs_heights
+from fractalgen.trainer.features.inputs import Inputs
 from fractalgen.trainer.models import backbone
-from fractalgen.trainer.models.device import Precision, choose_device, choose_dtype, crops_that_fit
+from fractalgen.trainer.models.device import (
+    Precision,
+    choose_device,
+    choose_dtype,
+    computing_on,
+    crops_that_fit,
+)
 from fractalgen.trainer.models.layers import Linear
 from fractalgen.trainer.objectives.supervised import row_probabilities
 from fractalgen.trainer.weights.format import Weights, load_strictly
 
 _WIDEST_CELLS = 1536
 """A block of a local model is this wide, and is quartered until it holds few enough points."""
-_BLOCK_POINTS = {"kpconv-lite": 600_000}
-_OTHER_BLOCK_POINTS = 150_000
 _MARGIN_SHARE = 1 / 16
 _LEAST_MARGIN_CELLS = 8
 _GRID_CELLS = 32
 """Blocks are moved by whole multiples of this, the coarsest cell of any model, so all share its grids."""
 _CPU_BATCH_POINTS = 50_000
 """Blocks go through the network together until they hold this many points, or on a GPU what fits."""
-_CROP_RELATIVE = {"xyz", "intensity"}
 
 
 class _Block(NamedTuple):
@@ -63,9 +67,9 @@ class Classifier:
         self._cell = FLOOR_CELLS * self.spec.cell
         fitting = crops_that_fit(self.spec, device) * self.spec.points
         self._batch_points = fitting if device.type == "cuda" else _CPU_BATCH_POINTS
-        if self._backbone.local and _CROP_RELATIVE.isdisjoint(self.spec.features):
+        if self._backbone.local and not crop_relative(self.spec.features):
             self._side = _WIDEST_CELLS // FLOOR_CELLS
-            self._capacity = _BLOCK_POINTS.get(self.spec.name, _OTHER_BLOCK_POINTS)
+            self._capacity = self._backbone.block_points
         else:  # it sees its whole input, so a block with its margin must look like a training crop
             self._side = max(int(self.spec.crop / self._cell / (1 + 2 * _MARGIN_SHARE)), 1)
             self._capacity = self.spec.points
@@ -142,7 +146,7 @@ class Classifier:
             [math.floor(low / step) * step for low in (box.west, box.south, scene.xyz[:, 2].min())]
         )
         seen = Scene(xyz=scene.xyz, codes=scene.codes, columns=self._columns(scene))
-        return _Block(scene, inside, Crop.of(seen, origin, floor if self.spec.needs_floor else None))
+        return _Block(scene, inside, Crop.of(seen, origin, floor, heights=needs_heights(self.spec.features)))
 
     def _columns(self, scene: Scene) -> dict[str, NDArray]:
         if missing := [name for name in self.required if name not in scene.columns]:
@@ -154,7 +158,8 @@ class Classifier:
 
     @torch.inference_mode()
     def _probabilities(self, batch: Batch) -> NDArray[np.float32]:
-        features, _ = self._backbone(inputs(batch.to(self.device), self.spec, self._dtype))
+        with computing_on(self.device):
+            features, _ = self._backbone(Inputs(batch.to(self.device), self.spec, self._dtype))
         by_row = row_probabilities(self._head, features)
         by_class = by_row.new_zeros(len(self.classes), len(features))
         for row, index in enumerate(self.weights.rows):

@@ -1,26 +1,34 @@
-"""The backbones, one a file."""
+"""The backbones, one a file.
 
-from collections.abc import Mapping
+To add one, write a module of its name (with ``_`` for ``-``) that defines ``BACKBONE``, and list the name
+here. This module does not import torch, so that the command's help can list the names.
+"""
 
-from fractalgen.trainer.data.spec import ModelSpec
-from fractalgen.trainer.models.backbone import Backbone
-from fractalgen.trainer.models.dgcnn import DGCNN
-from fractalgen.trainer.models.kpconv import KPConv, KPConvLite
-from fractalgen.trainer.models.kpconv_deform import KPConvDeform
-from fractalgen.trainer.models.point_transformer import PointTransformer
-from fractalgen.trainer.models.pointnet import PointNet
-from fractalgen.trainer.models.pointnet2 import PointNet2
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-BACKBONES: Mapping[str, type[Backbone]] = {
-    "kpconv-lite": KPConvLite,
-    "kpconv": KPConv,
-    "kpconv-deform": KPConvDeform,
-    "point-transformer": PointTransformer,
-    "pointnet": PointNet,
-    "pointnet2": PointNet2,
-    "dgcnn": DGCNN,
-}
+from fractalgen.generator.support.config import require
+
+if TYPE_CHECKING:
+    from fractalgen.trainer.data.spec import ModelSpec
+    from fractalgen.trainer.models.base import Backbone
+
+BACKBONES = (
+    "kpconv-lite",
+    "kpconv",
+    "kpconv-deform",
+    "point-transformer",
+    "pointnet",
+    "pointnet2",
+    "dgcnn",
+)
+"""The first is the default."""
 
 
-def backbone(spec: ModelSpec) -> Backbone:
-    return BACKBONES[spec.name](spec)
+def backbone_class(name: str) -> type["Backbone"]:
+    require(name in BACKBONES, "the model", name, f"one of {', '.join(BACKBONES)}")
+    return import_module(f"{__name__}.{name.replace('-', '_')}").BACKBONE
+
+
+def backbone(spec: "ModelSpec") -> "Backbone":
+    return backbone_class(spec.name)(spec)

@@ -1,14 +1,25 @@
 """What the backbones without kernel points read from the cells.
 
-They open with a linear layer and a batch norm, which would erase the constant channel, so it is left out.
+They open with a linear layer and BatchNorm, which would erase the constant channel, so it is left out.
 """
+
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor
 
+from fractalgen.generator.io.scene import Scale
 from fractalgen.trainer import ops
 from fractalgen.trainer.data.spec import ModelSpec
-from fractalgen.trainer.features import Inputs, feature_widths
+from fractalgen.trainer.features.inputs import Inputs, feature_widths
+from fractalgen.trainer.models.base import Defaults
+
+BLOCK_DEFAULTS: Mapping[Scale, Defaults] = {
+    "airborne": Defaults(cell=0.25, crop=32.0, points=8192, features=("heights", "returns", "xyz")),
+    "indoor": Defaults(cell=0.04, crop=1.5, points=8192, features=("heights", "colour", "xyz")),
+    "objects": Defaults(cell=0.08, crop=8.0, points=8192, features=("heights", "xyz")),
+}
+"""Small blocks, as PointNet and its successors were published with."""
 
 
 def varying_widths(spec: ModelSpec) -> dict[str, int]:

@@ -1,7 +1,7 @@
 """Choosing the device and the number type to compute in."""
 
-import ctypes
-import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import psutil
@@ -9,16 +9,13 @@ import torch
 
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.data.spec import ModelSpec
+from fractalgen.trainer.models import backbone_class
 from fractalgen.trainer.ops.kernels import backend
 
 Precision = Literal["auto", "bf16", "fp32"]
 
-_TRAINING_BYTES_A_POINT = {"kpconv-lite": 8_000, "point-transformer": 12_000, "pointnet2": 12_000}
-_MOST_BYTES_A_POINT = 32_000
-"""About twice what a pass keeps in bfloat16, so that float32 fits too."""
-_CPU_PASS_POINTS = 160_000
-"""A larger pass is no faster on a CPU."""
-_GLIBC_TRIM_THRESHOLD, _GLIBC_MMAP_THRESHOLD = -1, -3
+_CPU_MICRO_BATCH_POINTS = 160_000
+"""A larger micro-batch is no faster on a CPU."""
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -30,14 +27,25 @@ def choose_device(name: str | None) -> torch.device:
     ]
     if name not in known:
         raise FractalgenError(f"there is no device {name!r} here; choose from {', '.join(known)}")
-    if name == "cpu":
-        _keep_freed_memory()
-        return torch.device(name)
-    backend("cuda")  # a missing Triton is met before any work
-    torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False  # gradients sum over many rows
-    if name != "cuda":
-        torch.cuda.set_device(name)
+    if name != "cpu":
+        backend("cuda")  # a missing Triton is reported before any work
     return torch.device(name)
+
+
+@contextmanager
+def computing_on(device: torch.device) -> Iterator[None]:
+    """Make a GPU the current one, where Triton launches, and sum bfloat16 products in float32 on it."""
+    if device.type != "cuda":
+        yield
+        return
+    matmul = torch.backends.cuda.matmul
+    before = matmul.allow_bf16_reduced_precision_reduction
+    matmul.allow_bf16_reduced_precision_reduction = False
+    try:
+        with torch.cuda.device(device):
+            yield
+    finally:
+        matmul.allow_bf16_reduced_precision_reduction = before
 
 
 def choose_dtype(device: torch.device, precision: Precision = "auto") -> torch.dtype:
@@ -50,15 +58,7 @@ def choose_dtype(device: torch.device, precision: Precision = "auto") -> torch.d
 
 
 def crops_that_fit(spec: ModelSpec, device: torch.device) -> int:
-    """How many full crops one training pass may take, in half of the device's memory."""
+    """How many full crops a micro-batch may hold, in half of the device's memory."""
     total = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else psutil.virtual_memory().total
-    points = total // 2 // _TRAINING_BYTES_A_POINT.get(spec.name, _MOST_BYTES_A_POINT)
-    return max((points if device.type == "cuda" else min(points, _CPU_PASS_POINTS)) // spec.points, 1)
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands large blocks back at every step, and faulting them in again costs a third of the time."""
-    if platform.libc_ver()[0] == "glibc":
-        allocator = ctypes.CDLL(None)
-        allocator.mallopt(_GLIBC_MMAP_THRESHOLD, 2**28)
-        allocator.mallopt(_GLIBC_TRIM_THRESHOLD, 2**29)
+    points = total // 2 // backbone_class(spec.name).training_bytes
+    return max((points if device.type == "cuda" else min(points, _CPU_MICRO_BATCH_POINTS)) // spec.points, 1)

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from fractalgen.trainer import ops
 from fractalgen.trainer.data.spec import ModelSpec
-from fractalgen.trainer.features import Inputs
-from fractalgen.trainer.models.backbone import Backbone, Encoding
-from fractalgen.trainer.models.cells import placed, placed_widths
+from fractalgen.trainer.features.inputs import Inputs
+from fractalgen.trainer.models.base import Backbone, Encoding
+from fractalgen.trainer.models.cells import BLOCK_DEFAULTS, placed, placed_widths
 from fractalgen.trainer.models.layers import (
     ByFeature,
     Dense,
@@ -58,6 +58,7 @@ class _Dynamic(nn.Module):
 
 
 class DGCNN(Backbone):
+    defaults = BLOCK_DEFAULTS
     width, encoder_width = 256, GLOBAL
     encoder: nn.ModuleDict
     decoder: nn.ModuleDict
@@ -89,3 +90,6 @@ class DGCNN(Backbone):
     def decode(self, inputs: Inputs, encoding: Encoding) -> Tensor:
         values = self.decoder["hidden"](self.decoder["join"](*encoding.features, inputs.cells.offsets))
         return ops.gather(values, inputs.parents).squeeze(1)
+
+
+BACKBONE = DGCNN

@@ -1,4 +1,4 @@
-"""KP-FCNN (Thomas et al. 2019): a U-Net of kernel-point convolutions, at the paper's size and at a laptop's.
+"""KP-FCNN (Thomas et al. 2019): a U-Net of kernel-point convolutions.
 
 A convolution is ``out[i] = sum over neighbours j, kernel points k of h(x[j] - x[i] - kernel[k]) f[j] W[k]``,
 with ``h(d) = max(0, 1 - |d| / sigma)``, features f of (n, c) and weights W of (15, c, d).
@@ -6,7 +6,7 @@ with ``h(d) = max(0, 1 - |d| / sigma)``, features f of (n, c) and weights W of (
 
 import math
 from dataclasses import dataclass
-from typing import cast
+from typing import ClassVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -14,8 +14,8 @@ from torch.nn import functional
 
 from fractalgen.trainer import ops
 from fractalgen.trainer.data.spec import ModelSpec
-from fractalgen.trainer.features import Inputs, feature_widths
-from fractalgen.trainer.models.backbone import Backbone, Encoding
+from fractalgen.trainer.features.inputs import Inputs, feature_widths
+from fractalgen.trainer.models.base import Backbone, Defaults, Encoding
 from fractalgen.trainer.models.kernel_points import KERNEL_POINTS, Level, kernel_points, pyramid
 from fractalgen.trainer.models.layers import ByFeature, Dense, Linear, Norm
 
@@ -23,7 +23,7 @@ SLOPE = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout:
+class Architecture:
     """Each tuple has an entry a level, finest first."""
 
     stem: int
@@ -80,13 +80,13 @@ class _Stem(nn.Module):
 class _Down(nn.Module):
     """A level of the encoder: a strided block from the finer level, if there is one, then its own blocks."""
 
-    def __init__(self, layout: Layout, level: int) -> None:
+    def __init__(self, sizes: Architecture, level: int) -> None:
         super().__init__()
-        finer = layout.widths[level - 1] if level else layout.stem
-        self.strided = Block(finer, layout.inner[level - 1], finer) if level else None
-        inner, width = layout.inner[level], layout.widths[level]
+        finer = sizes.widths[level - 1] if level else sizes.stem
+        self.strided = Block(finer, sizes.inner[level - 1], finer) if level else None
+        inner, width = sizes.inner[level], sizes.widths[level]
         self.blocks = nn.ModuleList(
-            Block(width if i else finer, inner, width) for i in range(layout.blocks[level])
+            Block(width if i else finer, inner, width) for i in range(sizes.blocks[level])
         )
 
     def forward(self, values: Tensor, down: ops.Stencil | None, within: ops.Stencil) -> Tensor:
@@ -103,13 +103,13 @@ class _Up(nn.Module):
     The coarser half of that layer runs before the upsampling, on a quarter of the rows.
     """
 
-    def __init__(self, layout: Layout, level: int) -> None:
+    def __init__(self, sizes: Architecture, level: int) -> None:
         super().__init__()
-        inner, width = layout.inner[level], layout.widths[level]
-        self.coarse = Linear(layout.widths[level + 1], width, bias=False)
+        inner, width = sizes.inner[level], sizes.widths[level]
+        self.coarse = Linear(sizes.widths[level + 1], width, bias=False)
         self.skip = Linear(width, width, bias=False)
         self.norm = Norm(width, SLOPE)
-        self.blocks = nn.ModuleList(Block(width, inner, width) for _ in range(layout.decoder_blocks[level]))
+        self.blocks = nn.ModuleList(Block(width, inner, width) for _ in range(sizes.decoder_blocks[level]))
 
     def forward(self, coarse: Tensor, skip: Tensor, level: Level) -> Tensor:
         assert level.up is not None
@@ -124,18 +124,18 @@ class Pyramid(Encoding):
     levels: list[Level]
 
 
-class _UNet(Backbone):
+class UNet(Backbone):
     local = True
     stem: nn.ModuleDict
     encoder: nn.ModuleList
     decoder: nn.ModuleDict
 
-    def __init__(self, spec: ModelSpec, layout: Layout) -> None:
+    def __init__(self, spec: ModelSpec, sizes: Architecture) -> None:
         super().__init__(spec)
-        self.limits, self.encoder_width = layout.limits, layout.widths[-1]
-        self.stem = nn.ModuleDict({"cells": _Stem(spec, layout.stem)})
-        self.encoder = nn.ModuleList(_Down(layout, level) for level in range(len(layout.widths)))
-        ups = nn.ModuleList(_Up(layout, level) for level in range(len(layout.widths) - 1))
+        self.limits, self.encoder_width = sizes.limits, sizes.widths[-1]
+        self.stem = nn.ModuleDict({"cells": _Stem(spec, sizes.stem)})
+        self.encoder = nn.ModuleList(_Down(sizes, level) for level in range(len(sizes.widths)))
+        ups = nn.ModuleList(_Up(sizes, level) for level in range(len(sizes.widths) - 1))
         self.decoder = nn.ModuleDict({"levels": ups})
 
     def geometry(self, cells: ops.Points) -> list[Level]:
@@ -162,10 +162,10 @@ class _UNet(Backbone):
         return values
 
 
-class KPConv(_UNet):
-    """The reference layout. Every point of a cell gets the cell's feature."""
+class KPConv(UNet):
+    """The reference architecture. Every point of a cell gets the cell's feature."""
 
-    LAYOUT = Layout(
+    ARCHITECTURE = Architecture(
         stem=64,
         widths=(128, 256, 512, 1024, 2048),
         inner=(32, 64, 128, 256, 512),
@@ -173,48 +173,20 @@ class KPConv(_UNet):
         decoder_blocks=(0, 0, 0, 0),
         limits=(26, 32, 38, 42, 44),
     )
+    defaults: ClassVar = {
+        "airborne": Defaults(cell=0.25, crop=40.0, points=24_000, features=("heights", "returns")),
+        "indoor": Defaults(cell=0.04, crop=4.0, points=24_000, features=("heights", "colour")),
+        "objects": Defaults(cell=0.08, crop=64.0, points=24_000, features=("heights",)),
+    }
     width = 128
 
     def __init__(self, spec: ModelSpec) -> None:
-        super().__init__(spec, self.LAYOUT)
-        self.decoder["hidden"] = Linear(self.LAYOUT.widths[0], self.width)
+        super().__init__(spec, self.ARCHITECTURE)
+        self.decoder["hidden"] = Linear(self.ARCHITECTURE.widths[0], self.width)
 
     def decode(self, inputs: Inputs, encoding: Encoding) -> Tensor:
         hidden = functional.leaky_relu(self.decoder["hidden"](self.cell_features(encoding)), SLOPE)
         return ops.gather(hidden, inputs.parents).squeeze(1)
 
 
-class KPConvLite(_UNet):
-    """Narrower, and a level deeper so that it sees across a roof in a sparse survey.
-
-    Each point is told apart from the rest of its cell by its own features and offset, which is what
-    separates grass from the ground under it.
-    """
-
-    LAYOUT = Layout(
-        stem=32,
-        widths=(32, 64, 96, 128, 192, 256),
-        inner=(16, 32, 48, 64, 96, 96),
-        blocks=(1, 1, 2, 2, 1, 1),
-        decoder_blocks=(1, 1, 1, 1, 0),
-        limits=(16, 20, 24, 24, 24, 24),
-    )
-    width = 32
-
-    def __init__(self, spec: ModelSpec) -> None:
-        super().__init__(spec, self.LAYOUT)
-        self.stem["points"] = ByFeature(feature_widths(spec) | {"offset": 3}, self.width)
-        self.decoder["cell"] = Linear(self.LAYOUT.widths[0], self.width, bias=False)
-        self.decoder["join"] = Norm(self.width, SLOPE)
-        self.decoder["hidden"] = Dense(self.width, self.width, SLOPE)
-
-    def decode(self, inputs: Inputs, encoding: Encoding) -> Tensor:
-        offsets = (inputs.points.xyz - ops.gather(inputs.cells.xyz, inputs.parents).squeeze(1)) * (
-            4 / self.spec.cell
-        )
-        own = self.stem["points"](torch.cat([inputs.point_features, offsets.to(inputs.features.dtype)], 1))
-        cell = ops.gather(self.decoder["cell"](self.cell_features(encoding)), inputs.parents).squeeze(1)
-        return self.decoder["hidden"](self.decoder["join"](own, cell))
-
-    def decoding(self) -> list[nn.Module]:
-        return [self.decoder, self.stem["points"]]
+BACKBONE = KPConv

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from fractalgen.trainer import ops
 from fractalgen.trainer.data.spec import ModelSpec
-from fractalgen.trainer.features import Inputs
-from fractalgen.trainer.models.backbone import Encoding
+from fractalgen.trainer.features.inputs import Inputs
+from fractalgen.trainer.models.base import Encoding
 from fractalgen.trainer.models.kernel_points import KERNEL_POINTS, Level
 from fractalgen.trainer.models.kpconv import Block, Convolution, KPConv, Pyramid
 
@@ -114,3 +114,6 @@ class KPConvDeform(KPConv):
         stencils = [stencil for level in encoding.levels for stencil in (level.within, level.down)]
         encoding.penalty = sum(sum(s.penalties) for s in stencils if isinstance(s, _Deformable))
         return encoding
+
+
+BACKBONE = KPConvDeform

@@ -5,15 +5,16 @@ q, k and v of (n, c), a code p of the offset from i to j, and c / 8 weights from
 """
 
 from dataclasses import dataclass
-from typing import cast
+from typing import ClassVar, cast
 
 from torch import Tensor, nn
 
 from fractalgen.trainer import ops
 from fractalgen.trainer.data.spec import ModelSpec
-from fractalgen.trainer.features import Inputs
-from fractalgen.trainer.models.backbone import Backbone, Encoding
+from fractalgen.trainer.features.inputs import Inputs
+from fractalgen.trainer.models.base import Backbone, Encoding
 from fractalgen.trainer.models.cells import varying, varying_widths
+from fractalgen.trainer.models.kpconv import KPConv
 from fractalgen.trainer.models.layers import ByFeature, Dense, DenseWithCloud, EdgeMax, Linear, Norm
 
 WIDTHS = (32, 64, 128, 256, 512)
@@ -117,6 +118,8 @@ class _Levels(Encoding):
 class PointTransformer(Backbone):
     """Seg50, the paper's layout, unless given other ``blocks``."""
 
+    defaults: ClassVar = {scale: crops._replace(points=8192) for scale, crops in KPConv.defaults.items()}
+    training_bytes = 12_000
     width, encoder_width = WIDTHS[0], WIDTHS[-1]
     encoder: nn.ModuleList
     decoder: nn.ModuleDict
@@ -153,3 +156,6 @@ class PointTransformer(Backbone):
         for stage in reversed(cast(nn.ModuleList, self.decoder["levels"])):
             values = stage(values, levels)
         return ops.gather(self.decoder["hidden"](values), inputs.parents).squeeze(1)
+
+
+BACKBONE = PointTransformer

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from fractalgen.trainer import ops
 from fractalgen.trainer.data.spec import ModelSpec
-from fractalgen.trainer.features import Inputs
-from fractalgen.trainer.models.backbone import Backbone, Encoding
-from fractalgen.trainer.models.cells import placed, placed_widths
+from fractalgen.trainer.features.inputs import Inputs
+from fractalgen.trainer.models.base import Backbone, Encoding
+from fractalgen.trainer.models.cells import BLOCK_DEFAULTS, placed, placed_widths
 from fractalgen.trainer.models.layers import ByFeature, Dense, DenseMax, DenseWithCloud, Linear, Norm
 
 LOCAL, MIDDLE, GLOBAL = 64, 128, 1024
@@ -54,6 +54,7 @@ def _turned(values: Tensor, matrices: Tensor, sizes: list[int]) -> Tensor:
 
 
 class PointNet(Backbone):
+    defaults = BLOCK_DEFAULTS
     width, encoder_width = 128, GLOBAL
     stem: nn.ModuleDict
     encoder: nn.ModuleDict
@@ -93,3 +94,6 @@ class PointNet(Backbone):
     def decode(self, inputs: Inputs, encoding: Encoding) -> Tensor:
         values = self.decoder["hidden"](self.decoder["join"](*encoding.features, inputs.cells.offsets))
         return ops.gather(values, inputs.parents).squeeze(1)
+
+
+BACKBONE = PointNet

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from fractalgen.trainer import ops
 from fractalgen.trainer.data.spec import ModelSpec
-from fractalgen.trainer.features import Inputs
-from fractalgen.trainer.models.backbone import Backbone, Encoding
-from fractalgen.trainer.models.cells import varying, varying_widths
+from fractalgen.trainer.features.inputs import Inputs
+from fractalgen.trainer.models.base import Backbone, Encoding
+from fractalgen.trainer.models.cells import BLOCK_DEFAULTS, varying, varying_widths
 from fractalgen.trainer.models.layers import ByFeature, Dense, Dropout, EdgeMax, Linear, Norm
 
 
@@ -75,6 +75,8 @@ class _Propagation(nn.Module):
 
 
 class PointNet2(Backbone):
+    defaults = BLOCK_DEFAULTS
+    training_bytes = 12_000
     width, encoder_width = 128, LEVELS[-1].widths[-1]
     encoder: nn.ModuleList
     decoder: nn.ModuleDict
@@ -103,3 +105,6 @@ class PointNet2(Backbone):
         for step in reversed(cast(nn.ModuleList, self.decoder["levels"])):
             values = step(values, encoding)
         return ops.gather(self.decoder["hidden"](values), inputs.parents).squeeze(1)
+
+
+BACKBONE = PointNet2

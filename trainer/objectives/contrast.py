@@ -14,9 +14,9 @@ from torch.nn import functional
 from fractalgen.trainer import ops
 from fractalgen.trainer.data.augment import AugmentConfig
 from fractalgen.trainer.data.batch import Batch
-from fractalgen.trainer.models.backbone import Backbone
+from fractalgen.trainer.models.base import Backbone
 from fractalgen.trainer.models.layers import Linear
-from fractalgen.trainer.objectives.objective import Objective, Outcome
+from fractalgen.trainer.objectives.objective import Loss, Objective
 
 WIDTH = 32
 PAIRS = 4096
@@ -43,7 +43,7 @@ class PointContrast(Objective):
         super().__init__(backbone, augmentation, dtype)
         self.head = Linear(backbone.width, WIDTH)
 
-    def forward(self, batch: Batch, rng: np.random.Generator) -> Outcome:
+    def forward(self, batch: Batch, rng: np.random.Generator) -> Loss:
         kept = torch.from_numpy(rng.random((2, sum(batch.sizes))) < _KEPT).to(batch.labels.device)
         kept[:, batch.points.offsets[:-1]] = True  # so that every crop has a match
         first, second = batch.select(kept[0]), batch.select(kept[1])
@@ -62,17 +62,17 @@ class PointContrast(Objective):
             first.points.owners()[rows],
         )
         loss, accuracy = self.contrast(matches)
-        return Outcome(loss + penalty + other_penalty, accuracy)
+        return Loss(loss + penalty + other_penalty, accuracy)
 
-    def contrast(self, matches: _Matches) -> Outcome:
+    def contrast(self, matches: _Matches) -> Loss:
         return _info_nce(matches.anchors @ matches.others.T / TEMPERATURE)
 
 
 class SceneContexts(PointContrast):
     """Four parts: above or below the anchor, and near or far."""
 
-    def contrast(self, matches: _Matches) -> Outcome:
-        sizes, outcomes = matches.crops.unique_consecutive(return_counts=True)[1].tolist(), []
+    def contrast(self, matches: _Matches) -> Loss:
+        sizes, losses = matches.crops.unique_consecutive(return_counts=True)[1].tolist(), []
         for anchors, others, xyz in zip(*(tensor.split(sizes) for tensor in matches[:3]), strict=True):
             logits = anchors @ others.T / TEMPERATURE
             cells = torch.cdist(xyz, xyz) / self.backbone.spec.cell
@@ -80,13 +80,11 @@ class SceneContexts(PointContrast):
             own = torch.eye(len(xyz), dtype=torch.bool, device=xyz.device)
             for i in range(4):
                 counted = own | ((part == i) & (cells > NEVER_NEGATIVE_CELLS))
-                outcomes.append(_info_nce(logits.masked_fill(~counted, -torch.inf)))
-        return Outcome(*(torch.stack(values).mean() for values in zip(*outcomes, strict=True)))
+                losses.append(_info_nce(logits.masked_fill(~counted, -torch.inf)))
+        return Loss(*(torch.stack(values).mean() for values in zip(*losses, strict=True)))
 
 
-def _info_nce(logits: Tensor) -> Outcome:
+def _info_nce(logits: Tensor) -> Loss:
     """Each row's right answer is on the diagonal."""
     right = torch.arange(len(logits), device=logits.device)
-    return Outcome(
-        functional.cross_entropy(logits, right), (logits.diagonal() >= logits.amax(1)).float().mean()
-    )
+    return Loss(functional.cross_entropy(logits, right), (logits.diagonal() >= logits.amax(1)).float().mean())

@@ -8,11 +8,14 @@ from torch import Tensor, nn
 
 from fractalgen.trainer.data.augment import AugmentConfig, augment
 from fractalgen.trainer.data.batch import Batch
-from fractalgen.trainer.features import Inputs, inputs
-from fractalgen.trainer.models.backbone import Backbone
+from fractalgen.trainer.features import declared
+from fractalgen.trainer.features.inputs import Inputs
+from fractalgen.trainer.models.base import Backbone
 
 
-class Outcome(NamedTuple):
+class Loss(NamedTuple):
+    """The loss of a batch, and the share of right answers for the log."""
+
     loss: Tensor
     accuracy: Tensor
 
@@ -32,7 +35,8 @@ class Objective(nn.Module):
     def view(self, batch: Batch, rng: np.random.Generator) -> Inputs:
         """The batch as the backbone sees it, augmented."""
         spec = self.backbone.spec
-        return inputs(augment(batch, self.augmentation, spec.cell, rng), spec, self.dtype)
+        changes = [feature.augment for feature in declared(spec.features) if feature.augment]
+        return Inputs(augment(batch, self.augmentation, spec.cell, rng, changes), spec, self.dtype)
 
-    def forward(self, batch: Batch, rng: np.random.Generator) -> Outcome:
+    def forward(self, batch: Batch, rng: np.random.Generator) -> Loss:
         raise NotImplementedError

@@ -10,9 +10,9 @@ from torch import Tensor
 from fractalgen.generator.io.classes import IGNORED
 from fractalgen.trainer.data.augment import AugmentConfig
 from fractalgen.trainer.data.batch import Batch
-from fractalgen.trainer.models.backbone import Backbone
+from fractalgen.trainer.models.base import Backbone
 from fractalgen.trainer.models.layers import Linear
-from fractalgen.trainer.objectives.objective import Objective, Outcome
+from fractalgen.trainer.objectives.objective import Loss, Objective
 
 _LOGITS_A_POINT = 64
 """With more rows than this in the head, the loss takes a sample of the points, so its cost stays level."""
@@ -31,7 +31,7 @@ class Supervised(Objective):
         self.head = Linear(backbone.width, len(rows))
         self.register_buffer("rows", torch.tensor(rows, dtype=torch.int32), persistent=False)
 
-    def forward(self, batch: Batch, rng: np.random.Generator) -> Outcome:
+    def forward(self, batch: Batch, rng: np.random.Generator) -> Loss:
         features, penalty = self.backbone(self.view(batch, rng))
         stride = min(-(-len(self.rows) // _LOGITS_A_POINT), len(features))
         sample = slice(int(rng.integers(stride)), None, stride)
@@ -41,7 +41,7 @@ class Supervised(Objective):
         labelled = labels != IGNORED
         count = labelled.sum().clamp(min=1)
         loss = -((right + math.exp(-30)).log() * labelled).sum() / count
-        return Outcome(loss + penalty, (right >= probabilities.detach().amax(0)).sum() / count)
+        return Loss(loss + penalty, (right >= probabilities.detach().amax(0)).sum() / count)
 
 
 def row_probabilities(head: Linear, features: Tensor) -> Tensor:

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from fractalgen.generator.io.scene import Scale
 from fractalgen.generator.io.shards.manifest import Manifest
 from fractalgen.generator.support.config import load_config, override, read_toml, require
 from fractalgen.trainer.data.augment import AugmentConfig
 from fractalgen.trainer.data.spec import ModelSpec
-from fractalgen.trainer.features import columns_read, columns_required
+from fractalgen.trainer.features import columns_read, columns_required, declared
+from fractalgen.trainer.models import BACKBONES, backbone_class
 from fractalgen.trainer.models.device import Precision
 from fractalgen.trainer.weights.format import Weights
 
@@ -55,6 +56,7 @@ class TrainConfig:
     """Processes that read ahead: by default none on a CPU, and up to 12 for each GPU."""
 
     def __post_init__(self) -> None:
+        declared(self.model.features)
         for name in ("steps", "epochs", "batch", "micro_batch", "lr", "clip", "validations"):
             value = getattr(self, name)
             require(value is None or value > 0, name, value, "above 0")
@@ -65,23 +67,6 @@ class TrainConfig:
             require(0 <= getattr(self, name) <= 1, name, getattr(self, name), "from 0 to 1")
         require(0 < self.fraction <= 1, "fraction", self.fraction, "above 0 and at most 1")
 
-
-_KERNEL_POINT_CROPS: Mapping[Scale, Table] = {
-    "airborne": {"cell": 0.25, "crop": 40.0, "points": 24_000, "features": ("heights", "returns")},
-    "indoor": {"cell": 0.04, "crop": 4.0, "points": 24_000, "features": ("heights", "colour")},
-    "objects": {"cell": 0.08, "crop": 64.0, "points": 24_000, "features": ("heights",)},
-}
-_BLOCK_CROPS: Mapping[Scale, Table] = {
-    "airborne": {"cell": 0.25, "crop": 32.0, "points": 8192, "features": ("heights", "returns", "xyz")},
-    "indoor": {"cell": 0.04, "crop": 1.5, "points": 8192, "features": ("heights", "colour", "xyz")},
-    "objects": {"cell": 0.08, "crop": 8.0, "points": 8192, "features": ("heights", "xyz")},
-}
-_CROPS: Mapping[str, Mapping[Scale, Table]] = {
-    "kpconv-lite": {**_KERNEL_POINT_CROPS, "airborne": {}},
-    **dict.fromkeys(("kpconv", "kpconv-deform"), _KERNEL_POINT_CROPS),
-    "point-transformer": {scale: {**crops, "points": 8192} for scale, crops in _KERNEL_POINT_CROPS.items()},
-    **dict.fromkeys(("pointnet", "pointnet2", "dgcnn"), _BLOCK_CROPS),
-}
 
 _PAPER: Table = {
     "batch": 64,
@@ -125,9 +110,9 @@ def settings(
         config: A TOML file or a table.
         options: Fields of ``TrainConfig``; None leaves one as it is.
     """
-    presets = (*_KERNEL_POINT_CROPS, *_SCHEDULES)
+    presets = (*get_args(Scale), *_SCHEDULES)
     require(preset is None or preset in presets, "--preset", preset, f"one of {', '.join(presets)}")
-    scale = next((name for name in _KERNEL_POINT_CROPS if name == preset), data.scale)
+    scale = next((name for name in get_args(Scale) if name == preset), data.scale)
     asked = {name: value for name, value in options.items() if value is not None}
     asked["model"] = {} if model is None else {"name": model}
     if features is not None:
@@ -138,9 +123,9 @@ def settings(
     table = config if isinstance(config, Mapping) else read_toml(config) if config else {}
 
     named = table["model"].get("name") if isinstance(table.get("model"), Mapping) else None
-    name = override(ModelSpec(), {"name": model or named or (start.spec if start else ModelSpec()).name}).name
-    spec: dict[str, Any] = {"name": name, "scale": scale, **_CROPS[name][scale]}
-    spec["features"] = _usable(spec.get("features", ModelSpec().features), columns_read, data)
+    name = model or named or (start.spec.name if start else BACKBONES[0])
+    spec: dict[str, Any] = {"name": name, "scale": scale, **backbone_class(name).defaults[scale]._asdict()}
+    spec["features"] = _usable(spec["features"], columns_read, data)
     if start and (start.spec.name, start.spec.scale) != (name, scale):
         start = None
     if start:

@@ -9,7 +9,7 @@ from datetime import timedelta
 import torch
 from torch import Tensor, distributed
 
-from fractalgen.trainer.models.device import choose_device
+from fractalgen.trainer.models.device import choose_device, computing_on
 
 _PATIENCE = timedelta(hours=2)
 """The others wait while the first converts a data set."""
@@ -37,12 +37,17 @@ class ProcessGroup:
 @contextmanager
 def joined(device: str | None) -> Iterator[ProcessGroup]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield ProcessGroup(choose_device(device))
+        with computing_on(chosen := choose_device(device)):
+            yield ProcessGroup(chosen)
         return
     on_gpus = device != "cpu" and torch.cuda.is_available()
     chosen = choose_device(f"cuda:{os.environ['LOCAL_RANK']}" if on_gpus else device)
-    distributed.init_process_group("nccl" if on_gpus else "gloo", timeout=_PATIENCE)
-    try:
-        yield ProcessGroup(chosen, distributed.get_rank(), distributed.get_world_size())
-    finally:
+    with computing_on(chosen):
+        distributed.init_process_group("nccl" if on_gpus else "gloo", timeout=_PATIENCE)
+        try:
+            yield ProcessGroup(chosen, distributed.get_rank(), distributed.get_world_size())
+        except BaseException:
+            if not on_gpus:  # NCCL would wait here for the other ranks, which torchrun stops once this exits
+                distributed.destroy_process_group()
+            raise
         distributed.destroy_process_group()

@@ -21,7 +21,7 @@ from fractalgen.trainer.data.scenes import has_asprs_codes
 from fractalgen.trainer.data.stream import Stream
 from fractalgen.trainer.evaluation.metrics import Scores, confusion
 from fractalgen.trainer.evaluation.scoring import Labeller
-from fractalgen.trainer.features import columns_required
+from fractalgen.trainer.features import columns_read, columns_required, needs_heights
 from fractalgen.trainer.inference.blocks import Classifier
 from fractalgen.trainer.models.device import choose_dtype, crops_that_fit
 from fractalgen.trainer.training.config import TrainConfig
@@ -123,6 +123,8 @@ def _crops(shards: Shards, objective: ObjectiveName, config: TrainConfig) -> Cro
         scenes=scenes,
         classes=labelled,
         spec=config.model,
+        columns=columns_read(config.model.features),
+        heights=needs_heights(config.model.features),
         seed=config.seed,
         balance=config.balance,
     )

@@ -18,6 +18,8 @@ from fractalgen.generator.support.config import override
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.generator.support.folder import Folder
 from fractalgen.trainer.data.spec import ModelSpec
+from fractalgen.trainer.features import declared
+from fractalgen.trainer.models import backbone_class
 
 FORMAT_VERSION = 1
 WEIGHTS = "weights.safetensors"
@@ -68,6 +70,7 @@ class Weights:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
             listed = {name: tuple(header[name]) for name in ("parts", "rows", "trusted")}
             spec = override(ModelSpec(), header["model"])
+            backbone_class(spec.name), declared(spec.features)  # each refuses a name that it does not know
             return cls(
                 spec=spec,
                 tensors=tensors,

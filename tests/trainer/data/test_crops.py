@@ -22,7 +22,14 @@ def crops(survey_shards):
     shards = Shards(survey_shards)
     spec, scenes = ModelSpec(points=500, crop=20), shards.manifest.splits["train"]
     return Crops(
-        shards=shards, scenes=scenes, classes=shards.manifest.classes, spec=spec, seed=0, balance=0.5
+        shards=shards,
+        scenes=scenes,
+        classes=shards.manifest.classes,
+        spec=spec,
+        columns=(),
+        heights=True,
+        seed=0,
+        balance=0.5,
     )
 
 

@@ -7,9 +7,11 @@ import pytest
 import torch
 from torch import nn
 
+from fractalgen.generator.io.scene import Scale
 from fractalgen.trainer.data.batch import Batch, Crop
-from fractalgen.trainer.data.spec import ModelName, ModelSpec
-from fractalgen.trainer.features import inputs
+from fractalgen.trainer.data.spec import ModelSpec
+from fractalgen.trainer.features import declared
+from fractalgen.trainer.features.inputs import Inputs
 from fractalgen.trainer.models import BACKBONES, backbone, point_transformer
 from fractalgen.trainer.models.layers import ByFeature
 from fractalgen.trainer.ops import reference
@@ -33,13 +35,13 @@ def crops(*sizes, width=24.0):
         xyz = random.uniform(-0.5, 0.5, (size, 3)) * (width, width, width / 24)
         xyz[:, 2] += xyz[:, 0] / 4
         columns = {name: random.integers(256, size=size, dtype=np.uint8) for name in ("red", "green", "blue")}
-        made.append(Crop(xyz.astype(np.float32), columns, np.zeros(size, np.int32)))
+        made.append(Crop(xyz.astype(np.float32), columns, np.zeros(size, np.int32), density=4.0))
     return made
 
 
 def run(model, parts, dtype=torch.float32):
     torch.manual_seed(0)
-    return model(inputs(Batch.of(parts), model.spec, dtype))
+    return model(Inputs(Batch.of(parts), model.spec, dtype))
 
 
 @pytest.fixture(scope="module", params=BACKBONES)
@@ -69,8 +71,9 @@ def settled(model):
     return model.eval()
 
 
-def test_every_model_name_has_a_backbone():
-    assert set(BACKBONES) == set(get_args(ModelName))
+def test_a_backbone_has_valid_defaults_at_every_scale(model):
+    for scale in get_args(Scale):
+        assert declared(ModelSpec(**model.defaults[scale]._asdict()).features)
 
 
 @pytest.mark.parametrize(
@@ -143,7 +146,7 @@ def test_geometry_alone_tells_points_apart(name):
 
 
 def test_the_encoding_ends_at_the_encoders_width(model):
-    encoding = model.encode(inputs(Batch.of(crops(60, 5)), model.spec, torch.float32))
+    encoding = model.encode(Inputs(Batch.of(crops(60, 5)), model.spec, torch.float32))
     assert encoding.features[-1].shape == (len(encoding.points[-1].xyz), model.encoder_width)
     assert len(encoding.points[-1].offsets) == 3
 
@@ -169,7 +172,10 @@ def test_results_ignore_the_order_of_points_and_the_other_clouds(settled):
     crop, other = crops(500, 40)
     order = np.random.default_rng(1).permutation(500)
     shuffled = Crop(
-        crop.xyz[order], {name: column[order] for name, column in crop.columns.items()}, crop.labels
+        crop.xyz[order],
+        {name: column[order] for name, column in crop.columns.items()},
+        crop.labels,
+        crop.density,
     )
     assert_alike(run(settled, [other, shuffled])[0][40:], run(settled, [crop])[0][order])
 

@@ -6,10 +6,11 @@ import pytest
 import torch
 
 from fractalgen.trainer import ops
-from fractalgen.trainer.data.batch import Batch, Crop
+from fractalgen.trainer.data.batch import GRID_HEIGHTS, Batch, Crop
 from fractalgen.trainer.data.min_height_grid import HEIGHTS
-from fractalgen.trainer.features import inputs
-from fractalgen.trainer.models import ModelSpec, backbone
+from fractalgen.trainer.data.spec import ModelSpec
+from fractalgen.trainer.features.inputs import Inputs
+from fractalgen.trainer.models import backbone
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -70,14 +71,16 @@ def training_step():
         for size in sizes:
             xyz = random.uniform(-0.5, 0.5, (size, 3)) * (width, width, 1)
             xyz[:, 2] += xyz[:, 0] / 4
-            columns = {"floor": random.uniform(0, 2, (size, HEIGHTS + 1)).astype(np.float32)}
-            crops.append(Crop(xyz.astype(np.float32), columns, np.zeros(size, np.int32)))
+            columns = {GRID_HEIGHTS: random.uniform(0, 2, (size, HEIGHTS + 1)).astype(np.float32)}
+            crops.append(
+                Crop(xyz.astype(np.float32), columns, np.zeros(size, np.int32), density=size / width**2)
+            )
         torch.manual_seed(0)
         spec = ModelSpec(name=name)
         model = backbone(spec).to(device)
         for module in model.modules():
             module.train(learning and not isinstance(module, torch.nn.Dropout))
-        out, penalty = model(inputs(Batch.of(crops).to(torch.device(device)), spec, dtype))
+        out, penalty = model(Inputs(Batch.of(crops).to(torch.device(device)), spec, dtype))
         wanted = torch.from_numpy(random.normal(size=out.shape[1]).astype(np.float32)).to(device)
         ((out.float() - wanted).square().mean() + penalty).backward()
         return out.detach().float().cpu(), torch.cat([p.grad.flatten() for p in model.parameters()]).cpu()

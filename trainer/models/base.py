@@ -1,13 +1,15 @@
 """What every backbone provides."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
+from fractalgen.generator.io.scene import Scale
 from fractalgen.trainer import ops
 from fractalgen.trainer.data.spec import ModelSpec
-from fractalgen.trainer.features import Inputs
+from fractalgen.trainer.features.inputs import Inputs
 
 
 @dataclass(kw_only=True, eq=False)
@@ -19,6 +21,15 @@ class Encoding:
     penalty: Tensor | float = 0.0
 
 
+class Defaults(NamedTuple):
+    """A backbone's default values for these fields of ``ModelSpec``, at one scale."""
+
+    cell: float
+    crop: float
+    points: int
+    features: tuple[str, ...]
+
+
 class Backbone(nn.Module):
     """A network that gives each input point a feature; an objective adds the head.
 
@@ -26,8 +37,13 @@ class Backbone(nn.Module):
     weights in the stem.
     """
 
+    defaults: ClassVar[Mapping[Scale, Defaults]]
     local: ClassVar[bool] = False
     """Whether a point's feature depends only on its surroundings, so that blocks may have any size."""
+    block_points: ClassVar[int] = 150_000
+    """The most points in an inference block of a local backbone."""
+    training_bytes: ClassVar[int] = 32_000
+    """The memory that training needs for each input point: twice that in bfloat16, so that float32 fits."""
 
     stem: nn.Module
     encoder: nn.Module
