@@ -9,10 +9,10 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from fractalgen.generator.io.outliers import Outliers, bin_points
 from fractalgen.generator.io.scene import COLUMNS, Box, Scene
-from fractalgen.trainer.inference.outliers import Strays, bin_points, coarsened
 
-Records = NDArray[np.void]
+PackedPoints = NDArray[np.void]
 """(n,) points with the fields "xyz", "row" (the place in their file), "code" and a model's columns."""
 
 EVERYWHERE = Box(-inf, -inf, inf, inf)
@@ -27,7 +27,7 @@ def record_type(columns: Sequence[str]) -> np.dtype:
     return np.dtype([*fields, *((name, COLUMNS[name]) for name in columns)], align=True)
 
 
-def pack(scene: Scene, first_row: int, record: np.dtype) -> Records:
+def pack(scene: Scene, first_row: int, record: np.dtype) -> PackedPoints:
     """A column that the scene lacks is 0."""
     records = np.zeros(len(scene), record)
     for axis in range(3):
@@ -41,13 +41,13 @@ def pack(scene: Scene, first_row: int, record: np.dtype) -> Records:
     return records
 
 
-def words(records: Records) -> NDArray[np.float64]:
+def words(records: PackedPoints) -> NDArray[np.float64]:
     """The same memory as (n, 4 or more) rows that start with x, y and z, which is how kernels take it."""
     return records.view(np.float64).reshape(len(records), records.itemsize // 8)
 
 
 class PointCache:
-    """Records in a file. Each batch is sorted by voxel and cut into pages; an empty place has an x of NaN."""
+    """Points in a file. Each batch is sorted by voxel and cut into pages; an empty place has an x of NaN."""
 
     def __init__(self, path: Path, record: np.dtype) -> None:
         self.path, self.record = path, record
@@ -55,7 +55,7 @@ class PointCache:
         self._keys = np.empty((2, 0), np.int64)  # first and last voxel, by page
         path.write_bytes(b"")
 
-    def add(self, records: Records) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    def add(self, records: PackedPoints) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Append records, and return the sorted keys of their voxels with the points in each."""
         voxels, keys, counts = bin_points(words(records))
         order = np.argsort(keys)
@@ -72,7 +72,7 @@ class PointCache:
         self._bounds = np.dstack([self._bounds, _page_bounds(pages)])
         return keys[order], counts[order]
 
-    def parts(self, box: Box = EVERYWHERE, origin: NDArray[np.float64] = NO_SHIFT) -> Iterator[Records]:
+    def parts(self, box: Box = EVERYWHERE, origin: NDArray[np.float64] = NO_SHIFT) -> Iterator[PackedPoints]:
         """The records in a box, in parts that are not empty. Box and records are relative to ``origin``."""
         low, high = self._bounds[:, :2] - origin[:2, None]
         near = (high[0] >= box.west) & (low[0] < box.east) & (high[1] >= box.south) & (low[1] < box.north)
@@ -80,21 +80,18 @@ class PointCache:
             if inside := _keep_inside(words(records), np.array(box, np.float64), origin):
                 yield records[:inside]
 
-    def remove(self, strays: Strays) -> Iterator[tuple[Records, NDArray[np.int64]]]:
+    def remove(self, outliers: Outliers) -> Iterator[tuple[PackedPoints, NDArray[np.int64]]]:
         """Take out the records in these voxels, and yield them with the side that each lies on."""
-        if not len(strays.keys):
+        if not len(outliers.keys):
             return
         first, last = (
-            np.searchsorted(strays.keys, self._keys[0]),
-            np.searchsorted(strays.keys, self._keys[1] + 1),
+            np.searchsorted(outliers.keys, self._keys[0]),
+            np.searchsorted(outliers.keys, self._keys[1] + 1),
         )
-        for pages, records in self._read(np.flatnonzero((first < last) | (strays.level > 0))):
-            voxels, keys, _ = bin_points(words(records))
-            keys = coarsened(keys, strays.level)
-            places = np.searchsorted(strays.keys, keys).clip(max=len(strays.keys) - 1)
-            stray = (strays.keys[places] == keys)[voxels] & ~np.isnan(words(records)[:, 0])
-            yield records[stray], strays.sides[places[voxels[stray]]]
-            words(records)[stray] = np.nan
+        for pages, records in self._read(np.flatnonzero((first < last) | (outliers.level > 0))):
+            found, sides = outliers.locate(words(records))
+            yield records[found], sides
+            words(records)[found] = np.nan
             self._bounds[:, :, pages] = _page_bounds(records)
             with self.path.open("r+b") as file:
                 for page, content in zip(pages, words(records).reshape(len(pages), -1), strict=True):
@@ -102,21 +99,21 @@ class PointCache:
                     file.write(content.data)
 
     def lowest(self, axis: int, count: int) -> NDArray[np.float64]:
-        """(count or fewer, 3) the points that come first along an axis. The spool must not be empty."""
+        """(count or fewer, 3) the points that come first along an axis. The cache must not be empty."""
         pages = np.sort(np.argsort(self._bounds[0, axis])[:count])
         xyz = np.concatenate([words(records)[:, :3] for _, records in self._read(pages)])
         xyz = xyz[np.argsort(xyz[:, axis])[:count]]
         return xyz[~np.isnan(xyz[:, 0])]
 
     def bounds(self) -> Box:
-        """The least and greatest x and y. The spool must not be empty."""
+        """The least and greatest x and y. The cache must not be empty."""
         return Box(*self._bounds[0, :2].min(axis=1).tolist(), *self._bounds[1, :2].max(axis=1).tolist())
 
     def farthest(self) -> float:
         """The greatest size of any coordinate."""
         return max(-self._bounds[0].min(), self._bounds[1].max())
 
-    def _read(self, wanted: NDArray[np.int64]) -> Iterator[tuple[NDArray[np.int64], Records]]:
+    def _read(self, wanted: NDArray[np.int64]) -> Iterator[tuple[NDArray[np.int64], PackedPoints]]:
         with self.path.open("rb", buffering=0) as file:
             for at in range(0, len(wanted), _PAGES_AT_ONCE):
                 pages = wanted[at : at + _PAGES_AT_ONCE]
@@ -130,7 +127,7 @@ class PointCache:
                 yield pages, records
 
 
-def _page_bounds(records: Records) -> NDArray[np.float64]:
+def _page_bounds(records: PackedPoints) -> NDArray[np.float64]:
     bounds = np.empty((2, 3, len(records) // _PAGE))
     _bound_pages(words(records), bounds)
     return bounds

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fractalgen.generator.io.classes import UNCLASSIFIED
+from fractalgen.generator.io.outliers import ABOVE, BELOW, VoxelCounts
 from fractalgen.generator.io.scene import Box, Scene
 from fractalgen.generator.support.console import Advance
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.data.min_height_grid import MinHeightGrid
-from fractalgen.trainer.inference.outliers import ABOVE, BELOW, StrayRules, VoxelCounts
 from fractalgen.trainer.inference.output_codes import OutputCodes
-from fractalgen.trainer.inference.point_cache import PointCache, Records, pack, record_type
+from fractalgen.trainer.inference.point_cache import PackedPoints, PointCache, pack, record_type
 from fractalgen.trainer.inference.prefetch import prefetch
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ class Tile:
         assert self.extent
         return Box(*(self.extent.bounds - np.tile(origin[:2], 2)).tolist()).grown(APRON)
 
-    def borrow(self, records: Records, floor: MinHeightGrid, origin: NDArray[np.float64]) -> None:
+    def borrow(self, records: PackedPoints, floor: MinHeightGrid, origin: NDArray[np.float64]) -> None:
         """Take in a neighbour's points, and add those in the apron to ``floor``, the cells to classify."""
         records["row"] = np.arange(self._rows, self._rows + len(records))
         self._rows += len(records)
@@ -167,7 +167,7 @@ class Tile:
             )
 
     def _set_strays_aside(self, census: VoxelCounts) -> None:
-        strays, noise = census.strays(StrayRules()), self.output_codes.noise
+        strays, noise = census.outliers(), self.output_codes.noise
         self.density = strays.density
         for records, sides in self.seen.remove(strays):
             found = np.select([sides == BELOW, sides == ABOVE], [noise[0], noise[-1]], UNCLASSIFIED)

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from fractalgen.generator.io import outliers as voxels
 from fractalgen.generator.io.classes import ClassMap
 from fractalgen.generator.io.scene import Scene
 from fractalgen.generator.support.errors import FractalgenError
-from fractalgen.trainer.inference import outliers as voxels
 from fractalgen.trainer.inference.output_codes import OutputCodes
 from fractalgen.trainer.inference.tile import Tile, origin_of
 

@@ -1,4 +1,4 @@
-"""Coarse voxels, which order points in space and show which of them lie apart from the survey."""
+"""Outliers: the points that lie apart from a survey, found from its counts in coarse voxels."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 SIDE = 16.0
-"""Of a voxel, in metres."""
+"""The side of a voxel, in metres."""
 BELOW, BESIDE, ABOVE = -1, 0, 1
 
 _PLAN_BITS, _HEIGHT_BITS = 24, 15
@@ -20,8 +20,8 @@ _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True, kw_only=True)
-class StrayRules:
-    """Of the clusters of touching voxels, the large ones are the body, and tiny or far ones are strays.
+class OutlierRules:
+    """Of the clusters of touching voxels, the large ones are the body, and tiny or far ones are outliers.
 
     A high roof with no points on its walls is a cluster of its own, and is neither tiny nor far.
     """
@@ -37,14 +37,24 @@ class StrayRules:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Strays:
+class Outliers:
     """Sorted keys of voxels that are doubled ``level`` times, and on which side of the body each lies."""
 
     keys: NDArray[np.int64]
     sides: NDArray[np.int64]
     level: int
     density: float
-    """Of the body, in points per square metre."""
+    """The density of the body, in points per square metre."""
+
+    def locate(self, points: NDArray[np.float64]) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
+        """Which of (n, 3 or more) rows that start with x, y and z are outliers, and the side of each one."""
+        if not len(self.keys):
+            return np.zeros(len(points), np.bool_), self.sides
+        voxels, keys, _ = bin_points(points)
+        keys = _coarsened(keys, self.level)
+        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        found = (self.keys[places] == keys)[voxels] & ~np.isnan(points[:, 0])
+        return found, self.sides[places[voxels[found]]]
 
 
 class VoxelCounts:
@@ -59,8 +69,9 @@ class VoxelCounts:
         while len(self._keys) > _MOST_VOXELS:
             self._merge(self._level + 1)
 
-    def strays(self, rules: StrayRules) -> Strays:
-        total = self._counts.sum()
+    def outliers(self) -> Outliers:
+        """At least one point must have been added."""
+        rules, total = OutlierRules(), self._counts.sum()
         while True:
             cluster = _clusters(self._keys, self._level)
             points = np.bincount(cluster, self._counts)[cluster]
@@ -76,40 +87,49 @@ class VoxelCounts:
         away, above = _gaps(self._keys[~body], self._keys[body])
         remote = away > max(rules.far_away, 2 * side)
         tiny = points[~body] <= max(rules.tiny_points, rules.tiny_area * density)
-        stray = tiny | remote | (np.abs(above) > np.maximum(rules.far_above, away))
+        outlier = tiny | remote | (np.abs(above) > np.maximum(rules.far_above, away))
         sides = np.where(remote, np.where(above > 0, ABOVE, BELOW), np.sign(above) * (np.abs(above) > away))
-        keys = self._keys[~body][stray]
-        return Strays(keys=keys, sides=sides[stray].astype(np.int64), level=self._level, density=density)
+        keys = self._keys[~body][outlier]
+        return Outliers(keys=keys, sides=sides[outlier].astype(np.int64), level=self._level, density=density)
 
     def _merge(self, level: int) -> None:
-        self._keys, places = np.unique(coarsened(self._keys, level), return_inverse=True)
+        self._keys, places = np.unique(_coarsened(self._keys, level), return_inverse=True)
         self._counts, self._level = np.bincount(places, self._counts).astype(np.int64), level
 
 
-def coarsened(keys: NDArray[np.int64], level: int) -> NDArray[np.int64]:
+def outlier_mask(xyz: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Which of (n, 3) points in metres are outliers."""
+    if not len(xyz):
+        return np.zeros(0, np.bool_)
+    xyz, counts = np.ascontiguousarray(xyz, np.float64), VoxelCounts()
+    counts.add(*bin_points(xyz)[1:])
+    return counts.outliers().locate(xyz)[0]
+
+
+def _coarsened(keys: NDArray[np.int64], level: int) -> NDArray[np.int64]:
     return keys & ~sum((2**level - 1) << shift for shift in _SHIFTS)
 
 
-def bin_points(words: NDArray[np.float64]) -> tuple[NDArray[np.int32], NDArray[np.int64], NDArray[np.int64]]:
+def bin_points(points: NDArray[np.float64]) -> tuple[NDArray[np.int32], NDArray[np.int64], NDArray[np.int64]]:
     """Each row's voxel as an index into the other two: the voxels' keys, in no order, and their counts.
 
     Args:
-        words: (n, 4 or more) rows that start with x, y and z.
+        points: (n, 3 or more) rows that start with x, y and z.
     """
-    voxels, keys = np.empty(len(words), np.int32), np.empty(len(words), np.int64)
-    counts, bits = np.zeros(len(words), np.int64), len(words).bit_length() + 1
-    found = _bin(words, np.zeros(2**bits, np.int32), 64 - bits, voxels, keys, counts)
+    voxels, keys = np.empty(len(points), np.int32), np.empty(len(points), np.int64)
+    counts, bits = np.zeros(len(points), np.int64), len(points).bit_length() + 1
+    found = _bin(points, np.zeros(2**bits, np.int32), 64 - bits, voxels, keys, counts)
     return voxels, keys[:found], counts[:found]
 
 
 @numba.njit(cache=True, nogil=True)
-def _bin(words: NDArray, table: NDArray, shift: int, voxels: NDArray, keys: NDArray, counts: NDArray) -> int:
+def _bin(points: NDArray, table: NDArray, shift: int, voxels: NDArray, keys: NDArray, counts: NDArray) -> int:
     found, voxel, last = 0, 0, -1
-    for i in range(len(words)):
+    for i in range(len(points)):
         key = 0
         for axis in range(3):
             half = 1 << (_BITS[axis] - 1)
-            place = words[i, axis] * (1 / SIDE) + half
+            place = points[i, axis] * (1 / SIDE) + half
             key |= int(min(place, 2.0 * half - 1) if place > 0 else 0.0) << _SHIFTS[axis]
         if key != last:
             slot = np.int64((np.uint64(key) * _GOLDEN_RATIO) >> np.uint64(shift))
