@@ -1,8 +1,10 @@
 """The ``fractalgen`` command: parse, call, print. Everything heavy is imported where it is used."""
 
+import importlib
 import json
 import sys
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +15,25 @@ from fractalgen.trainer.models import BACKBONES
 from fractalgen.trainer.models.allocator import keep_freed_memory
 
 _TRAIN_EXTRA = ("torch", "safetensors", "tensorboard", "rasterio")
-_DATASETS = click.Choice(
-    ("las", "dales", "opengf", "s3dis", "arch", "modelnet", "demo"), case_sensitive=False
-)
 _PATH = click.Path(path_type=Path)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _COUNT = click.IntRange(min=1)
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+
+class _LazyChoice(click.Choice):
+    """The names that a module lists. It is imported only when they are needed."""
+
+    def __init__(self, module: str, name: str, *, case_sensitive: bool = True) -> None:
+        self.module, self.list_name, self.case_sensitive = module, name, case_sensitive
+
+    @cached_property
+    def choices(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(getattr(importlib.import_module(f"fractalgen.{self.module}"), self.list_name))
+
+
+_DATASETS = _LazyChoice("generator.datasets", "DATASETS", case_sensitive=False)
 
 
 class _Commands(click.Group):
@@ -105,7 +118,7 @@ def main(ctx: click.Context) -> None:
 
 @main.command()
 @click.option("--scenes", required=True, type=_COUNT, help="Scenes in all; more than before extends a set.")
-@click.option("--recipe", type=click.Choice(("survey", "paper", "cad")), default="survey")
+@click.option("--recipe", type=_LazyChoice("generator.recipes", "RECIPES"), default="survey")
 @click.option("--seed", type=click.IntRange(min=0), default=0)
 @click.option("--config", type=_FILE, help="The recipe's settings in TOML.")
 @click.option("--meshes", type=_PATH, metavar="DIR", help="The OFF meshes of the cad recipe.")

@@ -34,7 +34,7 @@ def build(
     out: str | Path,
     *,
     scenes: int,
-    recipe: str,
+    recipe: str = "survey",
     format: str = "zarr",
     seed: int = 0,
     workers: int | None = None,

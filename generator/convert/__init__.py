@@ -6,7 +6,7 @@ from typing import Any
 
 from fractalgen.generator.convert.cache import cache_entry
 from fractalgen.generator.convert.conversion import Conversion, amend
-from fractalgen.generator.io.classes import ClassMap
+from fractalgen.generator.io.classes import Classes, ClassMap
 from fractalgen.generator.io.labels import describe_labels
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.io.shards.writer import program
@@ -20,7 +20,7 @@ def convert(
     data: str | Path,
     out: str | Path,
     *,
-    classes: str | None = None,
+    classes: Classes | None = None,
     units: str | None = None,
     format: str = "zarr",
     workers: int | None = None,
@@ -29,8 +29,9 @@ def convert(
     """Convert the files under ``data`` into shards in ``out``. Run again, it continues or repairs them.
 
     Args:
-        dataset: One of ``DATASETS``; "las" is a user's own folder or file, of any format.
-        classes: A map such as ``"ground=2 other=1,3"``, in place of the official one or the codes present.
+        dataset: One of ``datasets.DATASETS``; "las" is a user's own folder or file, of any format.
+        classes: A map such as ``"ground=2 other=1,3"`` or ``{"ground": 2, "other": [1, 3]}``, in place of the
+            official one or the codes present.
         units: As for ``Units.parse``, in place of those of the files.
     """
     conversion = Conversion.plan(dataset, data, units, hold_out=True)
@@ -43,7 +44,7 @@ def cached(
     dataset: str,
     data: str | Path,
     *,
-    classes: str | None = None,
+    classes: Classes | None = None,
     units: str | None = None,
     hold_out: bool = True,
 ) -> Shards:
@@ -70,16 +71,14 @@ class _Remapped(Shards):
         return _Remapped, (self.folder.url, self.manifest.classes)
 
 
-def _asked(classes: str | None, conversion: Conversion) -> ClassMap | None:
-    """A published set has codes of its own, so a class writes the ASPRS code of its first official class."""
+def _asked(classes: Classes | None, conversion: Conversion) -> ClassMap | None:
+    """The user's map. In a published data set, a class takes the ASPRS code of its first official class."""
     if classes is None:
         return None
     require(conversion.dataset.scale != "objects", "--classes", classes, "left out: folders name the classes")
     written = {code: entry.asprs for entry in conversion.official or () for code in entry.codes}
     return ClassMap(
-        tuple(
-            replace(entry, asprs=written.get(entry.asprs, entry.asprs)) for entry in ClassMap.parse(classes)
-        )
+        tuple(replace(entry, asprs=written.get(entry.asprs, entry.asprs)) for entry in ClassMap.of(classes))
     )
 
 
@@ -100,7 +99,7 @@ def _report(conversion: Conversion, shards: Shards, asked: ClassMap | None) -> C
     if own_folder:
         say(f"columns that every file has values in: {', '.join(manifest.columns) or 'none'}")
     if manifest.scale != "objects":
-        say(describe_labels(classes, counts, asprs=own_folder and manifest.scale == "airborne"))
+        say(describe_labels(classes, counts, asprs=manifest.asprs_codes and manifest.scale == "airborne"))
     if own_folder and asked is None:
         say("the classes are the codes present; --classes chooses, merges and names them")
     return classes

@@ -14,21 +14,20 @@ from typing import Any, Self
 from fractalgen.generator.convert.cache import stamp
 from fractalgen.generator.convert.hold_out import hold_out
 from fractalgen.generator.convert.tiles import RESOLUTION, guess_scale, parts_of
+from fractalgen.generator.datasets import DATASETS
 from fractalgen.generator.io.classes import ClassMap
-from fractalgen.generator.io.formats.description import SPLITS, Dataset, Tile
+from fractalgen.generator.io.formats.description import SPLITS, Dataset, SceneFiles
 from fractalgen.generator.io.formats.files import declares_units
 from fractalgen.generator.io.labels import NOT_LABELS, classes_present
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.io.shards.manifest import MANIFEST, Manifest
-from fractalgen.generator.io.shards.writer import Source, open_writer, write_shards
+from fractalgen.generator.io.shards.writer import SceneSource, open_writer, write_shards
 from fractalgen.generator.io.units import Units
 from fractalgen.generator.support.config import require
 from fractalgen.generator.support.console import say, warn
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.generator.support.folder import Folder
 from fractalgen.generator.support.lock import locked
-
-DATASETS = ("las", "dales", "opengf", "s3dis", "arch", "modelnet", "demo")
 
 _WHOLE = ".whole"  # the uncut tiles, inside the output until a validation split has been taken from them
 _SHARD_FILE = re.compile(r"\d{7}-\d{7}\.")
@@ -45,7 +44,7 @@ class Conversion:
     name: str
     dataset: Dataset
     data: Path
-    splits: Mapping[str, list[Tile]]
+    splits: Mapping[str, list[SceneFiles]]
     official: ClassMap | None
     units: str | None
     source: Mapping[str, Any]
@@ -124,7 +123,7 @@ class Conversion:
             code not in NOT_LABELS if self.official is None else any(code in c.codes for c in self.official)
         )
 
-    def _store(self, out: str | Path, splits: Mapping[str, Sequence[Source]], **options: Any) -> Shards:
+    def _store(self, out: str | Path, splits: Mapping[str, Sequence[SceneSource]], **options: Any) -> Shards:
         size = _MESHES_A_SHARD if self.dataset.scale == "objects" else 1
         shards = {
             split: [scenes[at : at + size] for at in range(0, len(scenes), size)]
@@ -157,14 +156,14 @@ class Conversion:
 
 
 def amend(shards: Shards, **changes: Any) -> Shards:
-    """Change what a finished manifest says of its points."""
+    """Change a finished manifest's classes or scale. The shards stay as they are."""
     if (changed := replace(shards.manifest, **changes)) != shards.manifest:
         with locked(shards.folder):
             changed.write(shards.folder)
     return Shards(shards.folder.shown)
 
 
-def _find(name: str, dataset: Dataset, data: Path) -> list[Tile]:
+def _find(name: str, dataset: Dataset, data: Path) -> list[SceneFiles]:
     tiles = []
     with suppress(FileNotFoundError, NotADirectoryError):
         tiles = dataset.tiles(data)

@@ -1,4 +1,4 @@
-"""A tile's points on their way into the shards, and what the stored tiles show."""
+"""Preparing a tile's points for the shards, and guessing the scale of the stored tiles."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.io.formats.description import Dataset, Tile
+from fractalgen.generator.io.formats.description import Dataset, SceneFiles
 from fractalgen.generator.io.scene import Scale, Scene
 from fractalgen.generator.io.shards import Shards
 
@@ -14,7 +14,7 @@ RESOLUTION = 0.001
 """The step of stored coordinates, in metres."""
 
 _REACH = 1e6  # metres from a tile's middle; the store holds twice as much
-_TOGETHER = (
+_COLUMN_GROUPS = (
     ("red", "green", "blue"),
     ("return_number",),
     ("number_of_returns",),
@@ -26,9 +26,9 @@ _ROOM_WIDTH, _ROOM_DENSITY = 25.0, 150.0  # metres, and points/m2
 _HIGHEST_AIRBORNE_DENSITY = 1500.0
 
 
-def parts_of(dataset: Dataset, tile: Tile, units: str | None) -> Iterator[Scene]:
+def parts_of(dataset: Dataset, tile: SceneFiles, units: str | None) -> Iterator[Scene]:
     """A tile's parts, named and labelled. The last one lacks the columns that were zero throughout."""
-    last, blank = Scene(xyz=np.empty((0, 3)), codes=np.empty(0, np.uint16)), list(_TOGETHER)
+    last, blank = Scene(xyz=np.empty((0, 3)), codes=np.empty(0, np.uint16)), list(_COLUMN_GROUPS)
     for part in _within_reach(dataset.read(tile, units)):
         yield replace(last, name=tile.name, label=tile.label)
         blank = [group for group in blank if not any(np.any(part.columns.get(name, 0)) for name in group)]
@@ -40,7 +40,7 @@ def parts_of(dataset: Dataset, tile: Tile, units: str | None) -> Iterator[Scene]
 
 
 def _within_reach(parts: Iterable[Scene]) -> Iterator[Scene]:
-    """Strays, such as points at 0, 0, 0 in a UTM tile, are brought in to where the store can hold them."""
+    """Clip coordinates that the store cannot hold, such as 0, 0, 0 in a UTM tile. They remain outliers."""
     middle = None
     for part in filter(len, parts):
         middle = np.median(part.xyz[:: len(part) // 101 + 1], axis=0) if middle is None else middle
@@ -50,7 +50,7 @@ def _within_reach(parts: Iterable[Scene]) -> Iterator[Scene]:
 
 
 def guess_scale(shards: Shards) -> Scale:
-    """Indoor if the typical scene, strays aside, is small and dense, or denser than any airborne survey."""
+    """Indoor if the typical scene is small and dense, or is denser than any airborne survey."""
     widths, densities = [], []
     for index in _spread(len(shards)):
         info = shards.info(index)

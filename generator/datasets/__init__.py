@@ -1,1 +1,3 @@
-"""Real data sets, described so that they convert into shards."""
+"""Real data sets. Each is one module that defines ``DATASET``, an ``io.formats.description.Dataset``."""
+
+DATASETS = ("las", "dales", "opengf", "s3dis", "arch", "modelnet", "demo")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fractalgen.generator.io.formats import fields, text
-from fractalgen.generator.io.formats.description import Dataset, Tile, numbered, tiles_in_splits
+from fractalgen.generator.io.formats.description import Dataset, SceneFiles, numbered, tiles_in_splits
 from fractalgen.generator.io.labels import Scoring
 from fractalgen.generator.io.scene import Scene
 
@@ -13,11 +13,11 @@ NAMES = ("arch", "column", "moulding", "floor", "door_window", "wall", "stairs",
 _COLUMNS = ("x", "y", "z", "red", "green", "blue", fields.CLASS, "nx", "ny", "nz")
 
 
-def tiles(data: Path) -> list[Tile]:
+def tiles(data: Path) -> list[SceneFiles]:
     return [tile for tile in tiles_in_splits(data, ".txt") if text.holds_points(tile.paths[0])]
 
 
-def read(tile: Tile, units: str | None) -> Iterator[Scene]:
+def read(tile: SceneFiles, units: str | None) -> Iterator[Scene]:
     return text.read_parts(tile.paths[0], units=units or "m", labelled=True, names=_COLUMNS)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fractalgen.generator.io.classes import ClassMap, PointClass
-from fractalgen.generator.io.formats.description import Dataset, Tile, tiles_in_splits
+from fractalgen.generator.io.formats.description import Dataset, SceneFiles, tiles_in_splits
 
 VALIDATION = ("5145_54340", "5095_54455", "5110_54475")
 
@@ -20,9 +20,9 @@ _ASPRS = {  # in the order of the codes, from 1; 0 is unknown
 }
 
 
-def tiles(data: Path) -> list[Tile]:
+def tiles(data: Path) -> list[SceneFiles]:
     """Each tile once, from LAS if the folder holds several layouts."""
-    found: dict[str, Tile] = {}
+    found: dict[str, SceneFiles] = {}
     for tile in tiles_in_splits(data, ".las", ".laz") + tiles_in_splits(data, ".ply"):
         name = tile.name.removesuffix("_new")
         found.setdefault(name, replace(tile, name=name))

@@ -5,7 +5,7 @@ from pathlib import Path
 from fractalgen.generator.datasets import las as own_folder
 from fractalgen.generator.io.classes import ClassMap
 from fractalgen.generator.io.formats import las
-from fractalgen.generator.io.formats.description import Dataset, Tile
+from fractalgen.generator.io.formats.description import Dataset, SceneFiles
 from fractalgen.generator.support.atomic import atomic_write
 from fractalgen.generator.support.console import say
 
@@ -15,7 +15,7 @@ TILES = {"train": 6, "val": 2, "test": 2}
 WIDTH, DENSITY = 80.0, 6.0  # metres, and pulses/m2
 
 
-def tiles(data: Path) -> list[Tile]:
+def tiles(data: Path) -> list[SceneFiles]:
     if not data.exists() or (data.is_dir() and not any(data.iterdir())):
         write(data)
     return own_folder.tiles(data)

@@ -6,16 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from fractalgen.generator.io.formats import files
-from fractalgen.generator.io.formats.description import Dataset, Tile, read_tile, split_of
+from fractalgen.generator.io.formats.description import Dataset, SceneFiles, read_tile, split_of
 from fractalgen.generator.io.labels import reference_codes
 from fractalgen.generator.io.scene import Scene
 from fractalgen.generator.support.console import warn
 
 
-def tiles(data: Path) -> list[Tile]:
+def tiles(data: Path) -> list[SceneFiles]:
     if data.is_file():
         files.format_of(data)
-        return [Tile(name=data.stem, split=None, paths=(data,))]
+        return [SceneFiles(name=data.stem, split=None, paths=(data,))]
     splits = {path: split_of(path, data) for path in files.point_files(data)}
     if any(splits.values()) and (loose := [path for path, split in splits.items() if split is None]):
         warn(
@@ -24,7 +24,7 @@ def tiles(data: Path) -> list[Tile]:
         splits = {path: split for path, split in splits.items() if split}
     stems = Counter(path.stem for path in splits)
     return [
-        Tile(
+        SceneFiles(
             name=path.stem if stems[path.stem] == 1 else path.relative_to(data).as_posix(),
             split=split,
             paths=(path,),
@@ -33,7 +33,7 @@ def tiles(data: Path) -> list[Tile]:
     ]
 
 
-def read(tile: Tile, units: str | None) -> Iterator[Scene]:
+def read(tile: SceneFiles, units: str | None) -> Iterator[Scene]:
     return (replace(part, codes=reference_codes(part)) for part in read_tile(tile, units))
 
 

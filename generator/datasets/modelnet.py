@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fractalgen.generator.io.classes import ClassMap
-from fractalgen.generator.io.formats.description import Dataset, Tile, numbered, tiles_in_splits
+from fractalgen.generator.io.formats.description import Dataset, SceneFiles, numbered, tiles_in_splits
 from fractalgen.generator.io.formats.off import read_off
 from fractalgen.generator.io.scene import Scene
 from fractalgen.generator.shapes.meshes import sample_surface
@@ -18,10 +18,11 @@ POINTS = 4096
 SIDE = 2.0
 """Metres: the longest side of an object's box."""
 
-_ONE_IN = 10  # training meshes of a class goes to validation, starting with the second
+_VALIDATION_STEP = 10
+"""Every tenth training mesh of a class goes to validation, starting with the second."""
 
 
-def tiles(data: Path) -> list[Tile]:
+def tiles(data: Path) -> list[SceneFiles]:
     meshes = tiles_in_splits(data, ".off")
     labels = {name: label for label, name in enumerate(_class_names(meshes))}
     has_val = any(mesh.split == "val" for mesh in meshes)
@@ -31,12 +32,12 @@ def tiles(data: Path) -> list[Tile]:
         label, split = labels[_class_name(mesh)], mesh.split
         if split == "train" and not has_val:
             seen[label] += 1
-            split = "val" if seen[label] % _ONE_IN == 2 else split
-        found.append(Tile(name=mesh.name, split=split, paths=mesh.paths, label=label))
+            split = "val" if seen[label] % _VALIDATION_STEP == 2 else split
+        found.append(SceneFiles(name=mesh.name, split=split, paths=mesh.paths, label=label))
     return found
 
 
-def read(tile: Tile, units: str | None) -> Iterator[Scene]:
+def read(tile: SceneFiles, units: str | None) -> Iterator[Scene]:
     """The object stands on z = 0, centred in plan. Its points depend on its name alone."""
     mesh, rng = read_off(tile.paths[0]), np.random.default_rng(zlib.crc32(ascii(tile.name).encode()))
     try:
@@ -48,15 +49,15 @@ def read(tile: Tile, units: str | None) -> Iterator[Scene]:
     yield Scene(xyz=(xyz - foot) * (SIDE / (high - low).max()), codes=np.full(POINTS, tile.label, np.uint16))
 
 
-def classes(meshes: list[Tile]) -> ClassMap:
+def classes(meshes: list[SceneFiles]) -> ClassMap:
     return numbered(_class_names(meshes))
 
 
-def _class_name(mesh: Tile) -> str:
+def _class_name(mesh: SceneFiles) -> str:
     return mesh.paths[0].parents[1].name
 
 
-def _class_names(meshes: list[Tile]) -> list[str]:
+def _class_names(meshes: list[SceneFiles]) -> list[str]:
     return sorted(set(map(_class_name, meshes)))
 
 

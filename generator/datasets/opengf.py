@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from fractalgen.generator.io.classes import GROUND, UNCLASSIFIED, ClassMap, PointClass
-from fractalgen.generator.io.formats.description import Dataset, Tile, tiles_in_splits
+from fractalgen.generator.io.formats.description import Dataset, SceneFiles, tiles_in_splits
 from fractalgen.generator.io.labels import Scoring
 
 OUTLIER = 0
 
 
-def tiles(data: Path) -> list[Tile]:
+def tiles(data: Path) -> list[SceneFiles]:
     return tiles_in_splits(data, ".laz", ".las")
 
 

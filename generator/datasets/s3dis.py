@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from fractalgen.generator.io.formats import files, text
-from fractalgen.generator.io.formats.description import Dataset, Tile, numbered
+from fractalgen.generator.io.formats.description import Dataset, SceneFiles, numbered
 from fractalgen.generator.io.scene import Scene
 from fractalgen.generator.support.console import warn
 from fractalgen.generator.support.errors import FractalgenError
@@ -25,14 +25,14 @@ _COLUMNS = ("x", "y", "z", "red", "green", "blue")
 _OBJECT = re.compile(r"/area_\d/[^/]+/annotations/[^/]+\.txt$", re.IGNORECASE)
 
 
-def tiles(data: Path) -> list[Tile]:
+def tiles(data: Path) -> list[SceneFiles]:
     rooms = defaultdict(list)
     for path in files.files_under(data):
         if _OBJECT.search(path.as_posix()):
             _code(path)
             rooms[path.parents[1]].append(path)
     return [
-        Tile(
+        SceneFiles(
             name=f"{room.parent.name}/{room.name}",
             split="test" if room.parent.name.lower() == TEST_AREA else "train",
             paths=tuple(paths),
@@ -41,7 +41,7 @@ def tiles(data: Path) -> list[Tile]:
     ]
 
 
-def read(tile: Tile, units: str | None) -> Iterator[Scene]:
+def read(tile: SceneFiles, units: str | None) -> Iterator[Scene]:
     """Every release has a line or two with a control byte in a number. They are dropped and reported."""
     for instance, path in enumerate(tile.paths, 1):
         dropped: list[int] = []

@@ -1,14 +1,16 @@
 """Classes, and the maps from a data set's codes to them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fractalgen.generator.support.config import require
 from fractalgen.generator.support.errors import FractalgenError
 
 IGNORED = -1
@@ -78,6 +80,24 @@ class ClassMap:
                     )
 
     @classmethod
+    def of(cls, classes: "Classes") -> "ClassMap":
+        """From text, as for ``parse``, or from a mapping such as ``{"ground": 2, "other": [1, 3, 4]}``."""
+        if isinstance(classes, str):
+            return cls.parse(classes)
+        if isinstance(classes, ClassMap):
+            return classes
+        entries = []
+        for name, given in classes.items():
+            listed = list(given) if isinstance(given, Iterable) else [given]
+            whole = bool(listed) and all(isinstance(code, Integral) for code in listed)
+            require(whole, f"the code of {name!r}", given, "a whole number or a list of them")
+            require(_ENTRY.fullmatch(f"{name}=0") is not None, "a class's name", name, "one word")
+            codes = tuple(map(int, listed))
+            entries.append(PointClass(name=name, codes=codes, asprs=codes[0]))
+        require(bool(entries), "the class map", classes, 'as in {"ground": 2, "building": 6}')
+        return cls(tuple(entries))
+
+    @classmethod
     def parse(cls, text: str) -> Self:
         """Read ``"ground=2 building=6 other=1,3,4"``. The first code of a class is the one written."""
         classes = []
@@ -135,3 +155,7 @@ class ClassMap:
         for index, entry in enumerate(self):
             table[list(entry.codes)] = index
         return table
+
+
+Classes = str | Mapping[str, int | Iterable[int]] | ClassMap
+"""The ways to give a class map; ``ClassMap.of`` reads them."""

@@ -14,7 +14,7 @@ METRES_PER = {"m": 1.0, "ft": 0.3048, "us-ft": 1200 / 3937}
 _LONGITUDES, _LATITUDES = 360.0, 90.0
 _WIDEST_SURVEY_DEGREES = 2.0
 _TALLEST_SHAPE = 20.0  # nothing that is scanned in one unit is this many times as tall as it is wide
-_FEWEST_WITNESSES, _MOST_WITNESSES = 10, 10_000
+_FEWEST_SAMPLES, _MOST_SAMPLES = 10, 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,10 +44,10 @@ class Units:
 
 
 def look_like_degrees(xyz: NDArray[np.float64]) -> bool:
-    """Whether (n, 3) points can only be longitude, latitude and height, a few strays aside."""
-    sample = xyz[:: max(1, len(xyz) // _MOST_WITNESSES)]
+    """Whether (n, 3) points can only be longitude, latitude and height, apart from a few outliers."""
+    sample = xyz[:: max(1, len(xyz) // _MOST_SAMPLES)]
     sample = sample[np.isfinite(sample).all(axis=1)]
-    if len(sample) < _FEWEST_WITNESSES:
+    if len(sample) < _FEWEST_SAMPLES:
         return False
     low, high = np.sort(sample, axis=0)[[len(sample) // 20, -1 - len(sample) // 20]]
     reach = np.maximum(np.abs(low), np.abs(high))[:2]

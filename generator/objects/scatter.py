@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fractalgen.generator.io.classes import GROUND, UNCLASSIFIED, ClassMap, PointClass
 from fractalgen.generator.io.scene import Scene
 from fractalgen.generator.support.config import require
+from fractalgen.generator.support.interpolation import bilinear
 from fractalgen.generator.terrain.window import Terrain, window_heights
 
 MOST_CATEGORIES = 2**16 - 1
@@ -24,7 +25,7 @@ Shape = Callable[[int, int, np.random.Generator], NDArray[np.floating]]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout:
+class ScatterConfig:
     """Lengths are metres. Each object draws a value between the two numbers of a pair."""
 
     points: int = 40_000
@@ -82,26 +83,26 @@ def classes_of(categories: Iterable[str]) -> ClassMap:
     return ClassMap((PointClass(name="ground", codes=(0,), asprs=GROUND), *objects))
 
 
-def arrange(layout: Layout, categories: int, shape: Shape, seed: int, index: int) -> Scene:
+def arrange(config: ScatterConfig, categories: int, shape: Shape, seed: int, index: int) -> Scene:
     """Scene ``index``, centred on the origin. Its ground and poses do not depend on what the shapes are."""
     rng, shape_rng = map(np.random.default_rng, np.random.SeedSequence(seed, spawn_key=(1, index)).spawn(2))
-    heights = window_heights(layout.terrain, layout.side, rng)
-    xyz, ground = np.empty((layout.points, 3)), layout.ground_points
-    xyz[:ground, :2] = rng.uniform(-layout.side / 2, layout.side / 2, (ground, 2))
-    _drape(xyz[:ground], heights, float(layout.side))
+    heights = window_heights(config.terrain, config.side, rng)
+    xyz, ground = np.empty((config.points, 3)), config.ground_points
+    xyz[:ground, :2] = rng.uniform(-config.side / 2, config.side / 2, (ground, 2))
+    _drape(xyz[:ground], heights, float(config.side))
 
-    count = min(layout.objects + rng.poisson(layout.extra_objects), layout.points - ground)
-    starts = ground + np.arange(count + 1) * (layout.points - ground) // count
+    count = min(config.objects + rng.poisson(config.extra_objects), config.points - ground)
+    starts = ground + np.arange(count + 1) * (config.points - ground) // count
     chosen = shape_rng.integers(categories, size=count)
     for category, start, end in zip(chosen.tolist(), starts.tolist(), starts[1:].tolist(), strict=False):
         xyz[start:end] = shape(category, end - start, shape_rng)
 
     scales = (
-        rng.uniform(*layout.size, (count, 1)) * np.c_[np.ones(count), rng.uniform(*layout.aspect, (count, 2))]
+        rng.uniform(*config.size, (count, 1)) * np.c_[np.ones(count), rng.uniform(*config.aspect, (count, 2))]
     )
     yaws = rng.uniform(-math.pi, math.pi, count)
-    lifts = rng.uniform(*layout.lift, count) * (rng.random(count) < layout.floating)
-    places = rng.uniform(-layout.spread, layout.spread, (count, _TRIES, 2))
+    lifts = rng.uniform(*config.lift, count) * (rng.random(count) < config.floating)
+    places = rng.uniform(-config.spread, config.spread, (count, _TRIES, 2))
     boxes = np.empty((count, 2, 3))
     for number in range(count):
         points = xyz[starts[number] : starts[number + 1]]
@@ -111,9 +112,9 @@ def arrange(layout: Layout, categories: int, shape: Shape, seed: int, index: int
             boxes[: number + 1],
             places[number],
             lifts[number],
-            float(layout.gap),
+            float(config.gap),
             heights,
-            float(layout.side),
+            float(config.side),
         )
 
     sizes = np.diff(starts, prepend=0)
@@ -126,17 +127,9 @@ def arrange(layout: Layout, categories: int, shape: Shape, seed: int, index: int
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _ground(heights: NDArray, side: float, x: float, y: float) -> float:
-    """The bilinear height of a grid that is centred on the origin, and level beyond its edges."""
+    """The height of a grid that is centred on the origin."""
     last = len(heights) - 1.0
-    u, v = (
-        min(max(x * (last / side) + last / 2, 0.0), last),
-        min(max(y * (last / side) + last / 2, 0.0), last),
-    )
-    column, row = int(min(u, last - 1)), int(min(v, last - 1))
-    u, v = u - column, v - row
-    south = heights[row, column] * (1 - u) + heights[row, column + 1] * u
-    north = heights[row + 1, column] * (1 - u) + heights[row + 1, column + 1] * u
-    return south * (1 - v) + north * v
+    return bilinear(heights, x * (last / side) + last / 2, y * (last / side) + last / 2)
 
 
 @njit(cache=True, nogil=True)

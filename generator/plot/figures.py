@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fractalgen.generator.io.scene import Scene
 from fractalgen.generator.plot.palette import Style
 from fractalgen.generator.plot.render import Splats, daylight, hillshade, render
-from fractalgen.generator.plot.thinning import Sample, spacing, without_strays
+from fractalgen.generator.plot.thinning import Sample, spacing, without_outliers
 from fractalgen.generator.support.errors import FractalgenError
 
 _WIDTH, _DPI = 1600, 100
@@ -28,13 +28,13 @@ def three_views(sample: Sample, styles: Mapping[int, Style], title: str) -> Figu
     """A cloud from above, obliquely and in section."""
     if not len(sample.scene):
         raise FractalgenError(f"{title} has no points to draw")
-    scene = without_strays(sample.scene)
+    scene = without_outliers(sample.scene)
     splats, origin = _lit(scene, styles)
     notes = [f"{sample.counts.sum():,} points"]
     if len(sample.scene) < sample.counts.sum():
         notes.append(f"thinned to {len(sample.scene):,}")
-    if strays := len(sample.scene) - len(scene):
-        notes.append(f"{strays:,} far from the rest and not drawn")
+    if outliers := len(sample.scene) - len(scene):
+        notes.append(f"{outliers:,} far from the rest and not drawn")
     if origin.any():
         notes.append("x and y from {:,.0f} and {:,.0f} m".format(*origin))
     figure = _page(title, ", ".join(notes), 1130, sample.counts, styles)
@@ -64,7 +64,7 @@ def contact_sheet(
         axes = _panel(figure, 20 + column * width, 110 + row * (height + 30), width, height, caption)
         axes.set_axis_off()
         if len(sample.scene):
-            splats, _ = _lit(without_strays(sample.scene), styles)
+            splats, _ = _lit(without_outliers(sample.scene), styles)
             axes.imshow(render(splats, *_OBLIQUE, width, height).pixels, interpolation="none")
     return figure
 

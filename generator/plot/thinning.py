@@ -7,16 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from fractalgen.generator.io.outliers import outlier_mask
 from fractalgen.generator.io.scene import Scene, concatenate
 
 _NEIGHBOURS = 6
-"""A point is alone without this many near it, and spacing is the usual distance to them."""
-
-_CORE = 0.02
-"""The share of points at each end of an axis that may be strays."""
-
-_TALLEST = 40.0
-"""Metres of empty air above or below which points are strays; a wire hangs lower."""
+"""Spacing is the usual distance to this many of a point's neighbours."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,38 +42,13 @@ def thin(parts: Iterable[Scene], most: int) -> Sample:
     return Sample(concatenate(kept), counts)
 
 
-def without_strays(scene: Scene) -> Scene:
-    """The points that belong in the view: all but those beyond a wide gap, very far out, or out and alone."""
-    ordered = np.sort(scene.xyz.T, axis=1)
-    first = int(_CORE * len(scene))
-    last = len(scene) - 1 - first
-    spans = ordered[:, last] - ordered[:, first]
-    if not (widest := spans.max()):
-        return scene
-    inside = np.ones(len(scene), np.bool_)
-    gaps = (widest / 2, widest / 2, max(spans[2], min(widest, _TALLEST)))
-    for values, along, gap in zip(scene.xyz.T, ordered, gaps, strict=True):
-        breaks = np.flatnonzero(np.diff(along) > gap)
-        low = max(along[breaks[breaks < first].max(initial=-1) + 1], along[first] - 2 * gap)
-        high = min(along[breaks[breaks >= last].min(initial=len(along) - 1)], along[last] + 2 * gap)
-        inside &= (values >= low) & (values <= high)
-    reach = widest / 10
-    outside = np.maximum(ordered[:, first] - scene.xyz, scene.xyz - ordered[:, last]).max(axis=1)
-    doubtful = np.flatnonzero(inside & (outside > reach))
-    distances, _ = _tree(scene.xyz[outside > 0]).query(
-        scene.xyz[doubtful], [_NEIGHBOURS], distance_upper_bound=reach
-    )
-    inside[doubtful] = np.isfinite(distances[:, 0])
-    return scene.take(inside)
+def without_outliers(scene: Scene) -> Scene:
+    return scene.take(~outlier_mask(scene.xyz))
 
 
 def spacing(xyz: NDArray[np.float64], widest: float) -> float:
     """The usual metres from a point to its neighbours, within what a view ``widest`` across can draw."""
     probes = xyz[:: len(xyz) // 500 + 1]
-    distances, _ = _tree(xyz).query(probes, [_NEIGHBOURS + 1])
+    tree = KDTree(xyz, leafsize=64, balanced_tree=False, compact_nodes=False)  # quick to build
+    distances, _ = tree.query(probes, [_NEIGHBOURS + 1])
     return float(np.clip(np.median(distances), widest / 4000, widest / 40))
-
-
-def _tree(xyz: NDArray[np.float64]) -> KDTree:
-    """A tree that is quick to build, since it answers few questions."""
-    return KDTree(xyz, leafsize=64, balanced_tree=False, compact_nodes=False)

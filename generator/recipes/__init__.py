@@ -1,18 +1,22 @@
 """Recipes: formulas that turn a seed and an index into a labelled scene."""
 
+from __future__ import annotations
+
 import importlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, cast
 
-from numpy.typing import NDArray
-
-from fractalgen.generator.io.classes import ClassMap
-from fractalgen.generator.io.scene import Scale, Scene
 from fractalgen.generator.support.config import load_config, override, require
 from fractalgen.generator.support.errors import FractalgenError
+
+if TYPE_CHECKING:  # the command line reads ``RECIPES`` for its help, and should not wait for NumPy
+    from numpy.typing import NDArray
+
+    from fractalgen.generator.io.classes import ClassMap
+    from fractalgen.generator.io.scene import Scale, Scene
 
 RECIPES = ("survey", "paper", "cad")
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fractalgen.generator.io.formats.off import read_off
 from fractalgen.generator.io.scene import Scale, Scene
-from fractalgen.generator.objects.scatter import MOST_CATEGORIES, Layout, arrange, classes_of
+from fractalgen.generator.objects.scatter import MOST_CATEGORIES, ScatterConfig, arrange, classes_of
 from fractalgen.generator.recipes import Assets
 from fractalgen.generator.shapes.meshes import meshes_by_class, sample_surface
 from fractalgen.generator.support.config import require
@@ -28,7 +28,7 @@ _MOST_POINTS = 10**8
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(Layout):
+class Config(ScatterConfig):
     """``meshes`` is a folder of .off files, of which at most ``most_meshes`` are used."""
 
     meshes: str = ""

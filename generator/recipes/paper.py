@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fractalgen.generator.io.scene import Scale, Scene
-from fractalgen.generator.objects.scatter import MOST_CATEGORIES, Layout, arrange, classes_of
+from fractalgen.generator.objects.scatter import MOST_CATEGORIES, ScatterConfig, arrange, classes_of
 from fractalgen.generator.recipes import Assets
 from fractalgen.generator.shapes.categories import Categories, Rule, search
 from fractalgen.generator.shapes.mix import instance
@@ -22,7 +22,7 @@ RESOLUTION = 0.005
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(Layout):
+class Config(ScatterConfig):
     """``noise`` is the share of an instance's points that come from another category."""
 
     categories: int = 1000

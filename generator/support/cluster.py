@@ -65,7 +65,7 @@ def cluster(workers: int | None = None, scheduler: str | None = None) -> Iterato
             yield client
         return
     with (
-        _spawning_quietly(),
+        _isolated_spawn(),
         dask.config.set(_LOCAL_SETTINGS),
         LocalCluster(
             n_workers=local_workers(workers),
@@ -84,8 +84,8 @@ def cluster(workers: int | None = None, scheduler: str | None = None) -> Iterato
 
 
 @contextmanager
-def _spawning_quietly() -> Iterator[None]:
-    """Keep workers from running the user's script again, and their thread limits out of this process."""
+def _isolated_spawn() -> Iterator[None]:
+    """Stop workers from importing the user's script, and undo Dask's changes to the environment."""
     main, environment = sys.modules["__main__"], dict(os.environ)
     spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
     try:

@@ -68,7 +68,7 @@ def collecting_notices() -> Iterator[list[tuple[int, str]]]:
 
 
 def announce_compilation() -> None:
-    """Say, once, when numba has to compile, as a first run would otherwise seem to hang."""
+    """Log once that numba is compiling, since a first run would otherwise seem to hang."""
     from numba.core import event
 
     class Announcer(event.Listener):

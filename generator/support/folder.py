@@ -81,7 +81,7 @@ class Folder:
                 files.rm(path, recursive=True)
 
     def free_bytes(self) -> float:
-        """The room on a local disk. Other storage does not tell, and counts as endless."""
+        """The free space on a local disk. It is unknown for other storage, and counts as infinite."""
         return shutil.disk_usage(self.local).free if self.local else float("inf")
 
     def _files(self) -> fsspec.AbstractFileSystem:

@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
+from pathlib import Path
 
 import psutil
 import pytest
@@ -20,6 +21,7 @@ from fractalgen.generator.support.errors import FractalgenError
 
 CONFIG = paper.Config(categories=4)
 SCENES = 400
+RELEASED = Path(__file__).parents[1] / "fixtures" / "built-v1"
 SCRIPT = """
 import sys
 from fractalgen.generator.build import build
@@ -223,3 +225,24 @@ def test_a_cluster_that_loses_a_worker_builds_the_same_shards_at_a_url(tmp_path,
         assert process.wait(120) == 0
         assert len(client.nthreads()) == 1
     assert (Shards(url).digest, Shards(out).damage()) == (digest, [])
+
+
+@pytest.mark.parametrize("recipe", ["paper", "cad"])
+def test_a_set_of_the_first_release_is_extended(tmp_path, recipe):
+    old = Shards(shutil.copytree(RELEASED / recipe, tmp_path / "set"))
+    before = stamps(tmp_path / "set", "0*")
+    new = build(
+        tmp_path / "set", scenes=2, recipe=recipe, format="hdf5", config=old.manifest.source["config"]
+    )
+    assert (len(new), new.manifest.revision, new.damage()) == (2, 1, [])
+    assert before.items() < stamps(tmp_path / "set", "0*").items()
+
+
+def test_a_set_of_another_revision_opens_and_is_not_extended(tmp_path, monkeypatch):
+    monkeypatch.setattr(recipe_named("survey"), "REVISION", 7)
+    old = Shards(shutil.copytree(RELEASED / "survey", tmp_path / "set"))
+    with pytest.raises(FractalgenError, match=r"revision 1 of the survey recipe.* makes revision 7"):
+        build(tmp_path / "set", scenes=2, format="hdf5", config={"points": 1000})
+    assert old.manifest.generated
+    assert not old.manifest.asprs_codes
+    assert len(Shards(tmp_path / "set").read(0)) == old.totals.points > 0

@@ -20,7 +20,7 @@ _SPLIT_NAMED = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tile:
+class SceneFiles:
     """The files of one scene. ``split`` is None in a folder without splits."""
 
     name: str
@@ -29,13 +29,13 @@ class Tile:
     label: int | None = None
 
 
-def read_tile(tile: Tile, units: str | None) -> Iterator[Scene]:
+def read_tile(tile: SceneFiles, units: str | None) -> Iterator[Scene]:
     return files.read_parts(tile.paths[0], units=units, labelled=True)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
-    """A data set.
+    """The description of a data set, which a module of ``generator.datasets`` defines as ``DATASET``.
 
     Attributes:
         missing: What to tell a user who has no data, with ``{data}`` for the folder.
@@ -49,9 +49,9 @@ class Dataset:
     """
 
     missing: str
-    tiles: Callable[[Path], list[Tile]]
-    read: Callable[[Tile, str | None], Iterable[Scene]] = read_tile
-    classes: ClassMap | Callable[[list[Tile]], ClassMap] | None
+    tiles: Callable[[Path], list[SceneFiles]]
+    read: Callable[[SceneFiles, str | None], Iterable[Scene]] = read_tile
+    classes: ClassMap | Callable[[list[SceneFiles]], ClassMap] | None
     scale: Scale | None
     size: int = 0
     test_size: int = 0
@@ -66,10 +66,10 @@ def split_of(path: Path, data: Path) -> str | None:
     return next((_SPLIT_NAMED[name] for name in folders if name in _SPLIT_NAMED), None)
 
 
-def tiles_in_splits(data: Path, *suffixes: str) -> list[Tile]:
+def tiles_in_splits(data: Path, *suffixes: str) -> list[SceneFiles]:
     """A tile for each file with one of these suffixes in a split's folder, at any depth."""
     return [
-        Tile(name=path.stem, split=split, paths=(path,))
+        SceneFiles(name=path.stem, split=split, paths=(path,))
         for path in files.files_under(data)
         if path.suffix.lower() in suffixes and (split := split_of(path, data))
     ]

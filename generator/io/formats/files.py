@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fractalgen.generator.io.formats import las, ply, text
-from fractalgen.generator.io.formats.las import copy as las_copy
 from fractalgen.generator.io.formats.las.crs import read_crs
 from fractalgen.generator.io.formats.las.file import LasFile
-from fractalgen.generator.io.scene import Scene
+from fractalgen.generator.io.scene import Scene, concatenate
 from fractalgen.generator.support.console import warn
 from fractalgen.generator.support.errors import FractalgenError
 
@@ -28,6 +27,12 @@ def format_of(path: str | Path) -> ModuleType:
     if (suffix := Path(path).suffix.lower()) not in FORMATS:
         raise FractalgenError(f"{path} has the suffix {suffix!r}; point files end in {', '.join(FORMATS)}")
     return FORMATS[suffix]
+
+
+def read(path: str | Path, *, units: str | None = None, labelled: bool = False) -> Scene:
+    """A whole LAS, LAZ, PLY or text file, in metres and in file order. The options are ``read_parts``'s."""
+    nothing = Scene(xyz=np.empty((0, 3)), codes=np.empty(0, np.uint16), name=Path(path).stem)
+    return concatenate(list(read_parts(path, units=units, labelled=labelled)) or [nothing])
 
 
 def read_parts(path: str | Path, *, units: str | None = None, labelled: bool = False) -> Iterator[Scene]:
@@ -49,20 +54,15 @@ def copy_with_classes(
     extras: Mapping[str, NDArray[np.float32]],
 ) -> None:
     """Copy a file in its own format with (n,) new ``codes`` and ``extras``, and all else as it was."""
-    module = format_of(source)
-    (las_copy if module is las else module).copy_with_classes(source, target, codes, extras)
+    format_of(source).copy_with_classes(source, target, codes, extras)
 
 
 def highest_code(path: str | Path) -> int:
     """The highest class code that a copy of this file can hold."""
     module = format_of(path)
-    return (
-        LasFile(path).highest_code
-        if module is las
-        else ply.highest_code(path)
-        if module is ply
-        else 2**16 - 1
-    )
+    if module is las:
+        return LasFile(path).highest_code
+    return ply.highest_code(path) if module is ply else 2**16 - 1
 
 
 def declares_units(path: str | Path) -> bool:

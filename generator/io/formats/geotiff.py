@@ -54,7 +54,7 @@ class Grid:
 
 
 class Raster:
-    """An open GeoTIFF that is spoken to in metres, and stores the file's units."""
+    """An open GeoTIFF. It takes metres, and stores values in the point file's units."""
 
     def __init__(self, grid: Grid, dataset: Any) -> None:
         self._grid, self._dataset = grid, dataset

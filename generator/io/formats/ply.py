@@ -12,7 +12,7 @@ from plyfile import PlyData, PlyElement
 
 from fractalgen.generator.io.classes import ClassMap
 from fractalgen.generator.io.formats import fields
-from fractalgen.generator.io.formats.table import Table, is_row, open_text
+from fractalgen.generator.io.formats.table import RowFormat, is_row, open_text
 from fractalgen.generator.io.scene import Scene
 from fractalgen.generator.support.errors import FractalgenError
 
@@ -43,9 +43,9 @@ class _Header:
     points: _Element
 
     @property
-    def table(self) -> Table:
+    def table(self) -> RowFormat:
         first_line = len(self.lines) + sum(element.count for element in self.before) + 1
-        return Table(
+        return RowFormat(
             path=self.path, names=tuple(name for name, _ in self.points.properties), first_line=first_line
         )
 

@@ -31,7 +31,7 @@ def open_text(path: Path, mode: Literal["r", "w"] = "r") -> IO[str]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Table:
+class RowFormat:
     """How the rows of one file are laid out.
 
     Attributes:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fractalgen.generator.io.formats import fields
-from fractalgen.generator.io.formats.table import Table, appended, is_row, open_text
+from fractalgen.generator.io.formats.table import RowFormat, appended, is_row, open_text
 from fractalgen.generator.io.scene import Scene
 from fractalgen.generator.support.errors import FractalgenError
 
@@ -28,7 +28,7 @@ class _Head:
 
     lines: list[str]
     header: int | None
-    table: Table
+    table: RowFormat
     gap: str
 
 
@@ -135,7 +135,7 @@ def _head(path: Path, labelled: bool, names: Sequence[str]) -> _Head:
         names = _unnamed_columns(first, labelled, path)
     places = fields.meanings(names, path).values()
     used = "".join(cell for row in sample for at, cell in enumerate(_cells(row, separator)) if at in places)
-    table = Table(
+    table = RowFormat(
         path=path,
         names=tuple(names),
         first_line=start + 1,

@@ -22,7 +22,7 @@ _MAX_STEPS = 2**31 - 1
 _ORIGIN_SAMPLE = 64
 
 
-class Records(NamedTuple):
+class PackedScene(NamedTuple):
     """A scene's points as (n, words) int32 rows, and the scene itself without points."""
 
     rows: NDArray[np.int32]
@@ -56,7 +56,7 @@ def _padded(columns: tuple[str, ...]) -> np.dtype:
     return np.dtype([*packed.descr, ("padding", np.uint8, (-packed.itemsize % 4,))])
 
 
-def quantise(parts: Iterable[Scene], columns: tuple[str, ...], resolution: float) -> Records:
+def quantise(parts: Iterable[Scene], columns: tuple[str, ...], resolution: float) -> PackedScene:
     """Turn each part into records as it comes. The header lists the columns that every part had."""
     record = _padded(columns)
     header = Scene(xyz=np.empty((0, 3)), codes=np.empty(0, np.uint16))
@@ -75,7 +75,7 @@ def quantise(parts: Iterable[Scene], columns: tuple[str, ...], resolution: float
         content += _rows(part, record, filled, origin, resolution).data
     kept = {name: np.empty(0, COLUMNS[name]) for name in columns if name in filled}
     rows = np.frombuffer(content, np.int32).reshape(count, record.itemsize // 4)
-    return Records(rows, origin, replace(header, columns=kept))
+    return PackedScene(rows, origin, replace(header, columns=kept))
 
 
 def _rows(part: Scene, record: np.dtype, columns: set[str], origin: NDArray, resolution: float) -> NDArray:

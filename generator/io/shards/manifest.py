@@ -171,7 +171,7 @@ class Manifest:
 
     @cached_property
     def identity(self) -> str:
-        """Marks the set's shards, so that one from another set is never taken for them."""
+        """The fingerprint in each shard's index, by which a shard of another set is recognised."""
         return fingerprint([self.format, self.source, self.resolution, self.stored_columns, self.assets])
 
     def shards(self) -> Iterator[range]:

@@ -31,10 +31,10 @@ from fractalgen.generator.support.console import progress, say, warn
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.generator.support.folder import Folder
 
-Source = Scene | Callable[[], Iterable[Scene]]
+SceneSource = Scene | Callable[[], Iterable[Scene]]
 """A scene, or a picklable function that yields one in parts. The first part gives the name and label."""
 
-_Outcome = tuple[int, Totals, DamagedShardError | None]
+_ShardResult = tuple[int, Totals, DamagedShardError | None]
 """A shard's scene count and totals, and why it had to be written."""
 
 SMALL_JOB_SECONDS = 6.0
@@ -54,7 +54,7 @@ class Cost:
 
 def write_shards(
     out: str | Path,
-    splits: Mapping[str, Sequence[Sequence[Source]]],
+    splits: Mapping[str, Sequence[Sequence[SceneSource]]],
     *,
     source: Mapping[str, Any],
     classes: ClassMap,
@@ -170,7 +170,7 @@ class Writer:
     def fill(
         self,
         plan: Manifest,
-        source_of: Callable[[int], Source],
+        source_of: Callable[[int], SceneSource],
         cost: Cost,
         workers: int | None,
         scheduler: str | None,
@@ -189,7 +189,7 @@ class Writer:
         with ExitStack() as stack:
             advance = stack.enter_context(progress("scenes", plan.scenes))
             if workers == 1 and scheduler is None:
-                outcomes: Iterable[_Outcome] = (task() for task in tasks)
+                outcomes: Iterable[_ShardResult] = (task() for task in tasks)
             else:
                 _compile(Shard(self.folder, plan, range(1)))
                 outcomes = results(stack.enter_context(cluster(workers, scheduler)), tasks)
@@ -212,11 +212,11 @@ class Writer:
 
 
 def _compile(shard: Shard) -> None:
-    """Fill numba's cache once here, in place of once in every worker."""
+    """Fill numba's cache here, so that the workers need not each compile."""
     shard.encode(0, [Scene(xyz=np.zeros((1, 3)), codes=np.zeros(1, np.uint16))])
 
 
-def _ensure(shard: Shard, sources: list[Source], version: str) -> _Outcome:
+def _ensure(shard: Shard, sources: list[SceneSource], version: str) -> _ShardResult:
     """The task: keep a sound shard, or write it."""
     if version != program():
         raise FractalgenError(f"a worker has fractalgen {program()}; install {version} on every worker")

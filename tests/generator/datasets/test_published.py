@@ -63,8 +63,8 @@ def test_opengf(data, tile, names, training):
     assert names(shards) == {"train": ["S1_1"], "val": ["S1_v"], "test": ["T1", "T2"]}
     assert shards.code_counts("test") == {0: 400, 1: 400, 2: 400}
     assert shards.manifest.classes.indices(np.arange(3)).tolist() == [0, 0, 1]
-    scoring = shards.manifest.source["scoring"]
-    assert (scoring["outliers"], scoring["terrain_rmse"]) == ([0], True)
+    scoring = shards.manifest.scoring
+    assert (scoring.outliers, scoring.terrain_rmse, shards.manifest.asprs_codes) == ((0,), True, False)
 
 
 def test_s3dis(data, names, capsys):
@@ -102,7 +102,7 @@ def test_arch(data, names):
     assert names(shards)["test"] == ["B_SMV_chapel_27to35"]
     assert shards.code_counts() == {0: 9, 5: 70, 9: 9}
     assert shards.manifest.columns == ("red", "green", "blue", "nx", "ny", "nz")
-    assert shards.manifest.source["scoring"]["left_out"] == shards.manifest.classes.names[9:] == ["other"]
+    assert list(shards.manifest.scoring.left_out) == shards.manifest.classes.names[9:] == ["other"]
 
 
 def test_modelnet(data, names):

@@ -28,3 +28,13 @@ def test_a_map_reads_as_people_type_it(text):
 def test_a_bad_map_names_its_fault(text, cause):
     with pytest.raises(FractalgenError, match=cause):
         ClassMap.parse(text)
+
+
+def test_a_mapping_gives_the_same_classes_as_text():
+    assert ClassMap.of({"ground": np.uint8(2), "other": range(3, 6)}) == ClassMap.of("ground=2 other=3,4,5")
+
+
+@pytest.mark.parametrize("mapping", [{}, {"ground": []}, {"ground": "2"}, {"ground": 2.5}, {"bare earth": 2}])
+def test_a_bad_mapping_is_refused(mapping):
+    with pytest.raises(FractalgenError, match="must be"):
+        ClassMap.of(mapping)

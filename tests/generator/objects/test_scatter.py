@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from scipy.interpolate import LinearNDInterpolator
 
-from fractalgen.generator.objects.scatter import Layout, arrange
+from fractalgen.generator.objects.scatter import ScatterConfig, arrange
 from fractalgen.generator.terrain.window import Terrain
 
 PLANE = Terrain(relief=(0.0, 0.0), cells=16)
@@ -23,7 +23,7 @@ def objects(scene):
 
 
 def small_scenes(count, **settings):
-    layout = Layout(**{"points": 1000, "ground_density": 0.1, "terrain": PLANE} | settings)
+    layout = ScatterConfig(**{"points": 1000, "ground_density": 0.1, "terrain": PLANE} | settings)
     return [arrange(layout, 10, cube, 0, index) for index in range(count)]
 
 
@@ -70,7 +70,9 @@ def test_a_share_of_objects_floats_and_the_rest_stand():
 
 
 def test_objects_rest_on_a_slope_without_sinking_in():
-    layout = Layout(objects=5, extra_objects=0, floating=0, ground_density=40, terrain=Terrain(relief=(6, 6)))
+    layout = ScatterConfig(
+        objects=5, extra_objects=0, floating=0, ground_density=40, terrain=Terrain(relief=(6, 6))
+    )
     scene = arrange(layout, 10, cube, 0, 0)
     ground = scene.xyz[scene.codes == 0]
     surface = LinearNDInterpolator(ground[:, :2], ground[:, 2])

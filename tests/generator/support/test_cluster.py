@@ -1,3 +1,4 @@
+import logging
 import os
 import signal
 import socket
@@ -7,6 +8,7 @@ import psutil
 import pytest
 
 from fractalgen.generator.support import cluster
+from fractalgen.generator.support.console import warn
 from fractalgen.generator.support.errors import FractalgenError
 
 
@@ -72,3 +74,8 @@ def test_an_address_without_a_scheduler_is_one_line(monkeypatch):
             cluster.cluster(None, address),
         ):
             pass
+
+
+def test_a_workers_notices_are_logged_by_the_caller(client, caplog):
+    list(cluster.results(client, [partial(warn, "100% of a.txt was dropped")]))
+    assert ("fractalgen", logging.WARNING, "100% of a.txt was dropped") in caplog.record_tuples
