@@ -32,7 +32,7 @@ def test_a_small_cloud_is_kept_whole():
         [[50, 50, 35]],
         [[-6e5, -5e6, 0]],
         np.random.default_rng(1).normal([50, 50, 600], 1, (200, 3)),
-        np.random.default_rng(1).uniform([0, 0, 100], [100, 100, 2000], (200, 3)),
+        np.random.default_rng(1).uniform([0, 0, 32], [100, 100, 2000], (50, 3)),
     ],
 )
 def test_outliers_are_left_out(outliers):
