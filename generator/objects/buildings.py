@@ -1,13 +1,13 @@
 """Buildings, from sheds to halls. Each fills a footprint, with its front to the street. Metres."""
 
-from fractalgen.generator.objects import facades, roofs
+from fractalgen.generator.objects import facades, roofs, vehicles
 from fractalgen.generator.objects.roofs import Roof
 from fractalgen.generator.objects.site import GLASS, SOLID, Site, SurveyClass
 from fractalgen.generator.terrain.footprint import QUARTER_TURN, Footprint
 from fractalgen.generator.terrain.land import Use
 
-STOREY = (2.6, 3.3)
-CELLAR = 40.0
+STOREY = (2.4, 3.4)
+CELLAR = 15.0
 """How far walls reach down, so that they meet the ground on any slope."""
 
 HOUSE_ROOFS: dict[Roof, float] = {
@@ -30,7 +30,9 @@ AWNING_CHANCE = 0.15
 SKEWED_WING_CHANCE = 0.15
 ROUND_SHED_CHANCE = 0.06
 CARPORT_CHANCE = 0.15
-HALL_HEIGHT = (4.0, 18.0)
+HALL_HEIGHT = (3.2, 20.0)
+TOWER_HEIGHT = (25.0, 150.0)
+BUNGALOW_ROOFS: dict[Roof, float] = {roofs.hip: 4, roofs.gable: 3, roofs.bays: 2, roofs.flat: 2}
 FLATS_STOREYS = (3, 16)
 
 
@@ -66,6 +68,65 @@ def house(site: Site, footprint: Footprint) -> None:
         depth = rng.uniform(1.5, 4)
         wall = footprint.side(rng.count(0, 3), depth, depth / 2)
         canopy(site, wall.somewhere(rng, wall.length * rng.uniform(0.3, 1), depth), floor + 2.6, tag)
+
+
+def bungalow(site: Site, footprint: Footprint) -> None:
+    """One low storey in an L, a T or a U, with a carport or a veranda."""
+    rng, tag = site.rng, site.tag(SurveyClass.BUILDING)
+    eave, roof = site.land.level(footprint) + rng.uniform(2.2, 3.2), rng.choice(BUNGALOW_ROOFS)
+    body(site, footprint, eave, roof, tag)
+    for _ in range(rng.count(0, 3)):
+        wall, reach = footprint.side(rng.choice({0: 1, 2: 1}), 0.0), rng.uniform(2, 7)
+        width = min(rng.uniform(4, 9), wall.length)
+        along = rng.choice({-1: 2, 0: 1, 1: 2}) * (wall.length - width) / 2
+        body(site, wall.part(along, (4 - reach) / 2, reach + 4, width, QUARTER_TURN), eave, roof, tag)
+    if rng.chance(2 * PORCH_CHANCE):
+        depth = rng.uniform(2, 6)
+        wall = footprint.side(rng.count(0, 3), depth, depth / 2)
+        canopy(site, wall.somewhere(rng, wall.length * rng.uniform(0.3, 1), depth), eave, tag)
+
+
+def courtyard_house(site: Site, footprint: Footprint, storeys: int) -> None:
+    """Flat-roofed rooms of different heights, wall to wall, round the yards that are left open."""
+    rng, tag = site.rng, site.tag(SurveyClass.BUILDING)
+    floor, storey, size = site.land.level(footprint), rng.uniform(*STOREY), rng.uniform(6, 14)
+    built, depth = rng.uniform(0.55, 1), footprint.width / max(round(footprint.width / size), 1)
+    for row in footprint.rows(depth, depth):
+        for room in row.pieces(size):
+            if rng.chance(built):
+                eave = floor + storey * max(storeys - rng.chance(0.35), 1) + rng.uniform(0, 0.5)
+                body(site, room, eave, rng.choice({roofs.flat: 6, roofs.lean_to: 1}), tag)
+
+
+def tower(site: Site, footprint: Footprint) -> None:
+    """A high-rise that steps back as it rises, on a podium of shops or of parking."""
+    rng, tag = site.rng, site.tag(SurveyClass.BUILDING)
+    floor, height = site.land.level(footprint), rng.log_uniform(*TOWER_HEIGHT)
+    if rng.chance(0.6):
+        body(site, footprint, floor + rng.log_uniform(4, 20), roofs.flat, tag)
+    shaft = footprint.somewhere(
+        rng, min(footprint.length, rng.uniform(18, 55)), min(footprint.width, rng.uniform(15, 40))
+    )
+    if rng.chance(0.15):
+        site.block(shaft, floor - CELLAR, floor + height, tag, rounded=True)
+        site.land.claim(shaft.grown(-2.0), Use.BUILT)
+        return
+    steps = rng.count(1, 3)
+    for step in range(1, steps + 1):
+        body(site, shaft, floor + height * (step / steps) ** 0.5, roofs.flat, tag)
+        shaft = shaft.somewhere(rng, shaft.length * rng.uniform(0.6, 0.9), shaft.width * rng.uniform(0.6, 1))
+
+
+def parking_deck(site: Site, footprint: Footprint) -> None:
+    """A car park of one or more storeys, with cars on its roof."""
+    rng, tag = site.rng, site.tag(SurveyClass.BUILDING)
+    top = site.land.level(footprint) + 3 * rng.count(1, 5)
+    site.block(footprint, top - 2 * CELLAR, top, tag)
+    site.land.claim(footprint, Use.BUILT)
+    for side in range(4):
+        site.block(footprint.side(side, 0.3, -0.15), top, top + 1.1, tag)
+    site.block(footprint.somewhere(rng, 6.0, 4.0), top, top + 3, tag)
+    vehicles.car_park(site, footprint.grown(-2.0), top)
 
 
 def town_house(site: Site, footprint: Footprint, storeys: int, roof: Roof) -> None:
@@ -186,7 +247,7 @@ def church(site: Site, footprint: Footprint) -> None:
 def shed(site: Site, footprint: Footprint) -> None:
     """A shed, a garage, a carport or a round pavilion."""
     rng, tag = site.rng, site.tag(SurveyClass.BUILDING)
-    eave = site.land.level(footprint) + rng.uniform(2.0, 3.2)
+    eave = site.land.level(footprint) + rng.uniform(1.8, 3.2)
     if rng.chance(CARPORT_CHANCE):
         canopy(site, footprint, eave, tag)
     elif rng.chance(ROUND_SHED_CHANCE):
@@ -219,6 +280,21 @@ def greenhouse(site: Site, footprint: Footprint) -> None:
     site.land.claim(footprint, Use.BUILT)
 
 
+def polytunnels(site: Site, footprint: Footprint) -> None:
+    """Arches of plastic film, side by side."""
+    rng, width = site.rng, site.rng.uniform(5, 10)
+    film = rng.choice({GLASS: 0.4, SOLID: 0.6})
+    for tunnel in footprint.rows(width + rng.uniform(0, 3), width):
+        (floor, along, _), tag = site.land.plane(tunnel), site.tag(SurveyClass.BUILDING)
+        for eave, top, inset, pitch in ((0.0, 0.3, 0.0, 2.0), (0.3, 0.42, 0.15, 0.45)):
+            layer = tunnel._replace(width=width * (1 - 2 * inset))
+            site.block(
+                layer, floor + eave * width - 0.1, floor + top * width, tag,
+                eave=floor + eave * width, pitch=(pitch, 0.0), rise=(along, 0.0), material=film,
+            )  # fmt: skip
+    site.land.claim(footprint, Use.BUILT)
+
+
 def tanks(site: Site, footprint: Footprint) -> None:
     """A row of silos or storage tanks."""
     rng = site.rng
@@ -226,6 +302,6 @@ def tanks(site: Site, footprint: Footprint) -> None:
     top, rise = site.land.level(footprint) + rng.uniform(5, 24), diameter * rng.uniform(0.02, 0.25)
     for place in footprint.pieces(diameter * 1.25):
         tank, tag = place._replace(length=diameter, width=diameter), site.tag(SurveyClass.BUILDING)
-        site.block(tank, top - 2 * CELLAR, top, tag, rounded=True)
+        site.block(tank, top - 3 * CELLAR, top, tag, rounded=True)
         roofs.vault(site, tank, top, rise, tag, dome=True)
         site.land.claim(tank, Use.BUILT)

@@ -13,8 +13,8 @@ PANEL = 7.0
 """The length of the straight pieces that follow the ground."""
 FENCE_HEIGHT = (0.9, 2.2)
 WALL_HEIGHT = (0.5, 2.8)
-HEDGE_HEIGHT = (0.8, 4.0)
-HEDGE_WIDTH = (0.6, 2.5)
+HEDGE_HEIGHT = (0.8, 6.0)
+HEDGE_WIDTH = (0.6, 4.5)
 
 
 def fence(site: Site, line: Footprint) -> None:

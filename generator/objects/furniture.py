@@ -1,6 +1,6 @@
 """Lamps, signs and the small things in streets, gardens and yards. Metres."""
 
-from fractalgen.generator.objects.site import RAILING, SOLID, Material, Site, SurveyClass
+from fractalgen.generator.objects.site import FOOTING, RAILING, SOLID, Material, Site, SurveyClass
 from fractalgen.generator.terrain.footprint import Footprint
 
 SIGN_HEIGHT = (2.2, 4.0)
@@ -11,10 +11,11 @@ SPOKES = Material(opacity=0.6, echo=0.9, give=0.5)
 CONTAINER = (12.2, 2.45, 2.6)
 
 
-def lamp(site: Site, place: Footprint, height: float) -> None:
-    """A post with an arm out to the front."""
-    tag, top, reach = site.tag(SurveyClass.POLE), site.land.level(place) + height, height / 5
-    site.stand(place._replace(length=0.18, width=0.18), height, tag)
+def lamp(site: Site, place: Footprint, height: float, level: float | None = None) -> None:
+    """A post with an arm out to the front. It stands on the ground, or on a deck at ``level``."""
+    level = site.land.level(place) if level is None else level
+    tag, top, reach = site.tag(SurveyClass.POLE), level + height, height * site.rng.uniform(0.05, 0.3)
+    site.block(place._replace(length=0.18, width=0.18), level - FOOTING, top, tag)
     site.block(place.part(0.0, -reach / 2, 0.25, reach), top - 0.15, top, tag)
 
 

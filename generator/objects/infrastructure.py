@@ -1,38 +1,91 @@
 """What is built in a landscape: halls, waterways, trunk routes, settlements and power lines. Metres."""
 
 import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
-from fractalgen.generator.objects import lines, lots, railways, roads, roofs, settlements
-from fractalgen.generator.objects.settlements import CITY, COUNTRY, INDUSTRY, SUBURB, VILLAGE, Town
+import numpy as np
+
+from fractalgen.generator.objects import (
+    buildings,
+    equipment,
+    lines,
+    lots,
+    railways,
+    roads,
+    roofs,
+    settlements,
+    towers,
+    waterways,
+)
 from fractalgen.generator.objects.site import Site
 from fractalgen.generator.terrain import water
 from fractalgen.generator.terrain.footprint import QUARTER_TURN, Footprint, Route
-from fractalgen.generator.terrain.land import WALL, Use
+from fractalgen.generator.terrain.land import Use
 
-TOWNS: dict[str, Town] = {
-    "city": CITY,
-    "suburb": SUBURB,
-    "village": VILLAGE,
-    "industry": INDUSTRY,
-    "hall": INDUSTRY,
+Waterway = Callable[[Site, Footprint], None]
+
+
+class Development(NamedTuple):
+    """How a land use is built up. The numbers are chances."""
+
+    towns: Mapping[str, float]  # weights of the names in ``settlements.TOWNS``; "" is no settlement
+    water: float = 0.22
+    routes: float = 0.3  # of a railway, a highway or a lone road
+    pylons: float = 0.1
+    poles: float = 0.1  # of a line of poles across country
+    hall: float = 0.0
+    solar_farm: float = 0.0
+    polder: float = 0.0  # where the land is level
+
+
+WILDERNESS = Development({"country": 1, "": 3}, water=0.17, routes=0.12, pylons=0.07, poles=0.04)
+DEVELOPMENTS = {
+    "city": Development({"city": 1}, water=0.15, pylons=0.03, poles=0.0, hall=0.04),
+    "downtown": Development({"downtown": 1}, water=0.15, routes=0.45, pylons=0.02, poles=0.0, hall=0.05),
+    "suburb": Development({"suburb": 3, "bungalows": 2}, water=0.15, routes=0.2, poles=0.15),
+    "sprawl": Development({"compounds": 3, "bungalows": 1, "nurseries": 1}, water=0.12, hall=0.12),
+    "informal": Development({"informal": 1}, water=0.15, routes=0.15),
+    "village": Development({"village": 1}, poles=0.25, solar_farm=0.03, polder=0.25),
+    "industry": Development({"industry": 1}, pylons=0.2, hall=0.25, solar_farm=0.08),
+    "hall": Development({"industry": 3, "country": 1, "": 1}, water=0.0, routes=0.0, hall=1.0),
+    "farmland": Development({"country": 1}, pylons=0.2, poles=0.25, hall=0.04, solar_farm=0.12, polder=0.5),
+    "corridor": Development({"country": 2, "village": 1, "": 2}, 0.4, 0.65, 0.6, 0.3, polder=0.35),
+    "wetland": Development({"country": 2, "village": 1, "": 3}, 1.0, 0.15, 0.2, polder=0.4),
+    "forest": WILDERNESS._replace(water=0.22, routes=0.2, pylons=0.12, poles=0.1),
+    "coast": WILDERNESS._replace(water=0.0, routes=0.05, pylons=0.02),
 }
-"""The settlement of each land use. The others have ``COUNTRY``."""
+"""The land uses that are not named are ``WILDERNESS``."""
 
-# The chance of each in a tile 150 m wide; it grows with the width.
-LAKE_CHANCE = 0.07
-RIVER_CHANCE = 0.12
-RAILWAY_CHANCE = 0.08
-HIGHWAY_CHANCE = 0.08
-RAISED_ROAD_CHANCE = 0.22
-DIKE_CHANCE = 0.2
-PYLON_CHANCE = 0.08
+LEVEL_WATERS: dict[Waterway, float] = {
+    waterways.lake: 2.5,
+    waterways.river: 3.5,
+    waterways.canal: 2,
+    waterways.harbour: 1.2,
+    waterways.ponds: 1.2,
+    waterways.marsh: 1.5,
+    waterways.basins: 0.8,
+}
+HILL_WATERS: dict[Waterway, float] = {
+    waterways.lake: 3,
+    waterways.river: 3,
+    waterways.ravine: 2,
+    waterways.ponds: 0.7,
+}
+LINEAR_WATERS = (waterways.river, waterways.ravine, waterways.canal)
+DIKE_CHANCE = 0.15
+CROSSING_CHANCE = 0.65
+"""Of a path, a road or a railway of its own across a river or a trunk route."""
+CULVERT_CHANCE = 0.04
+INTERCHANGE_CHANCE = 0.3
+PYLON_IN_TILE_CHANCE = 0.7
+TURBINE_CHANCE = 0.12
+"""As a share of the chance of pylons. Radio masts are as likely."""
 
-CROSSING_CHANCE = 0.3
-"""Of a path or a road of its own across a tile with water or a trunk route."""
-
-HALL_LENGTH = (0.35, 0.8)
+HALL_LENGTH = (0.35, 1.5)
 """As a share of the tile's width."""
-LONGEST_HALL = 260.0
+LONGEST_HALL = 600.0
+GLASSHOUSE_CHANCE = 0.12
 
 
 def develop(
@@ -46,74 +99,142 @@ def develop(
         routes: Whether water and trunk routes may cross the tile.
         hall_length: If given, a square hall this long, with a flat roof, stands in the middle.
     """
-    rng, land = site.rng, site.land
-    if land_use == "hall" or hall_length is not None:
-        _hall(site, contour, hall_length)
+    rng, land, plan = site.rng, site.land, DEVELOPMENTS.get(land_use, WILDERNESS)
+    dry = land.use.max() < Use.WATER
+    polder = routes and level and dry and rng.chance(plan.polder)
+    if polder:
+        land.height *= min(rng.log_uniform(0.03, 0.4) / (float(land.height.std()) + 1e-6), 1)
+    if hall_length is not None:
+        lots.big_hall(site, Footprint(0.0, 0.0, 0.0, hall_length, hall_length), roofs.flat)
+    elif dry and rng.chance(plan.hall):
+        _hall(site, contour)
     elif routes:
-        _waters(site, contour, level)
-        _trunk_routes(site, contour, level)
-        if land.use.max() >= Use.TRUNK and rng.chance(CROSSING_CHANCE):
-            path = _course(site, contour + QUARTER_TURN + rng.around(0.5), rng.log_uniform(2.5, 14))
-            roads.lay(site, Route.winding(rng, path, 0.05))
-    settlements.settle(site, TOWNS.get(land_use, COUNTRY), contour, level=level)
-    if _happens(site, PYLON_CHANCE):
-        lines.pylon_line(site, _course(site, rng.angle(), 1.0))
+        _corridors(site, plan, contour, level)
+    if rng.chance(plan.solar_farm):
+        equipment.solar_farm(
+            site, _somewhere(site, rng.angle(), min(land.width, 350) * rng.uniform(0.5, 1.2))
+        )
+    if town := rng.choice(plan.towns):
+        settlements.settle(site, settlements.TOWNS[town], contour, level=level and routes)
+    if polder:
+        water.drain(land, rng, contour)
+    if hall_length is None:
+        _power(site, plan)
 
 
-def _happens(site: Site, chance: float) -> bool:
-    return site.rng.chance(chance * math.sqrt(site.land.width / 150))
+def _somewhere(site: Site, yaw: float, size: float) -> Footprint:
+    x, y = (site.rng.around(0.4 * site.land.width) for _ in range(2))
+    return Footprint(x, y, yaw, size, size * site.rng.uniform(0.5, 1))
 
 
-def _course(site: Site, yaw: float, width: float) -> Footprint:
-    """A band right across the tile."""
-    across = site.rng.around(0.4 * site.land.width)
+def _course(site: Site, yaw: float, width: float, spread: float = 0.35) -> Footprint:
+    """A band right across the tile, up to ``spread`` times the tile's width from its centre."""
+    across = site.rng.around(spread * site.land.width)
     return Footprint(0.0, 0.0, yaw, 0.0, 0.0).part(0.0, across, 3.2 * site.land.half + 40, width)
 
 
-def _hall(site: Site, yaw: float, length: float | None) -> None:
-    rng, width = site.rng, site.land.width
-    if length is None:
-        long = min(width * rng.uniform(*HALL_LENGTH), LONGEST_HALL)
-        footprint = Footprint(
-            rng.around(width / 5), rng.around(width / 5), yaw, long, long * rng.uniform(0.4, 1)
-        )
+def _hall(site: Site, yaw: float) -> None:
+    """A hall that the tile's edges may cut, with at least one wall well inside the tile."""
+    rng, tile = site.rng, site.land.width
+    length = min(max(tile * rng.log_uniform(*HALL_LENGTH), 30), LONGEST_HALL)
+    width = length * rng.uniform(0.35, 1)
+    across = max(abs(rng.around(tile / 3)), width / 2 - tile * rng.uniform(0.05, 0.35)) * rng.sign()
+    footprint = Footprint(0.0, 0.0, yaw, 0.0, 0.0).part(rng.around(tile / 3), across, length, width)
+    if rng.chance(GLASSHOUSE_CHANCE):
+        lots.level(site, footprint.grown(3.0))
+        buildings.greenhouse(site, footprint)
+        site.land.claim(footprint.grown(2.0), Use.RESERVED)
     else:
-        footprint = Footprint(0.0, 0.0, 0.0, length, length)
-    lots.big_hall(site, footprint, None if length is None else roofs.flat)
+        lots.big_hall(site, footprint, None)
 
 
-def _waters(site: Site, contour: float, level: bool) -> None:
-    rng, land = site.rng, site.land
-    if _happens(site, LAKE_CHANCE):
-        water.flood(land, rng)
-    elif _happens(site, RIVER_CHANCE * (1.5 if level else 0.4)):
-        river = Route.winding(rng, _course(site, contour, rng.log_uniform(3, 45)), rng.uniform(0, 0.5))
-        surface = water.channel(land, rng, river, WALL if rng.chance(0.3) else rng.log_uniform(0.3, 1.5))
-        if river.width > 12 and rng.chance(0.4):
-            settlements.moor(site, river, surface)
-    if _happens(site, DIKE_CHANCE):
+def _corridors(site: Site, plan: Development, contour: float, level: bool) -> None:
+    """Water and trunk routes, and what crosses them."""
+    rng, land, crossed = site.rng, site.land, None
+    if rng.chance(plan.water):
+        waterway = rng.choice(LEVEL_WATERS if level else HILL_WATERS)
+        yaw = contour + QUARTER_TURN * (waterway is waterways.ravine and rng.chance(0.7))
+        waterway(site, _course(site, yaw, 0.0, 0.25))
+        crossed = yaw if waterway in LINEAR_WATERS or rng.chance(0.2) else None
+    elif rng.chance(CULVERT_CHANCE):
+        _culvert(site, contour)
+    if rng.chance(DIKE_CHANCE):
         dike = Route.winding(rng, _course(site, rng.angle(), rng.log_uniform(1, 8)), rng.uniform(0, 0.4))
         water.earth_line(land, dike, rng.log_uniform(0.8, 7), rng.uniform(0.4, 1.2))
+    if rng.chance(plan.routes * (1 if crossed is None else 0.4)):
+        crossed = contour + level * rng.around(1.5) * rng.chance(0.5)
+        lift = rng.choice(
+            {0.3: 1, rng.uniform(1.5, 10): 1, rng.log_uniform(6, 30): 0.3, -rng.uniform(2, 9): 1.3}
+        )
+        _trunk_route(site, _course(site, crossed, 0.0, 0.3), lift, level)
+        if lift > 1.5 and rng.chance(0.7):
+            crossed = None
+    if crossed is not None and rng.chance(CROSSING_CHANCE):
+        course = _course(site, crossed + QUARTER_TURN + rng.around(0.6), 0.0, 0.3)
+        if rng.chance(0.25):
+            _trunk_route(site, course, rng.choice({0.3: 2, rng.uniform(2, 12): 1}), level=False)
+        else:
+            width = rng.log_uniform(max(1.5, 2 / math.sqrt(site.density)), 16)
+            path = Route.winding(rng, course._replace(width=width), rng.uniform(0, 0.3), step=6.0)
+            roads.lay(site, path, longest=math.inf)
 
 
-def _trunk_routes(site: Site, contour: float, level: bool) -> None:
-    """Railways, highways and lone roads, at grade, on embankments or in cuttings."""
+def _trunk_route(site: Site, course: Footprint, lift: float, level: bool) -> None:
+    """A railway, a highway or a lone road: at grade, on an embankment or a viaduct, or in a cutting."""
     rng = site.rng
 
     def route(width: float) -> Route:
-        return Route.winding(
-            rng,
-            _course(site, contour + level * rng.around(1.5) * rng.chance(0.5), width),
-            rng.uniform(0, 0.25),
-        )
+        return Route.winding(rng, course._replace(width=width), rng.uniform(0, 0.35))
 
-    def lift() -> float:
-        return rng.choice({0.3: 1, rng.uniform(1.5, 10): 1.3, -rng.uniform(2, 8): 1})
+    kind = rng.choice({"railway": 1, "highway": 1.1, "road": 1.6})
+    if kind == "railway":
+        yard = level and lift < 4
+        tracks = rng.choice({1: 3, 2: 4, 4: 1.5, 9: 2 * yard, 21: 1.5 * yard})
+        railways.railway(site, route(tracks * railways.TRACK_SPACING + 1), lift)
+    elif kind == "road":
+        roads.lay(site, route(rng.uniform(3, 12)), Use.TRUNK, lift, longest=math.inf)
+    else:
+        roads.highway(site, route(rng.uniform(10, min(12 + site.land.width / 4, 36))), lift)
+        for _ in range(rng.count(1, 3) if level and rng.chance(INTERCHANGE_CHANCE) else 0):
+            _slip_road(site, course)
 
-    if _happens(site, RAILWAY_CHANCE):
-        tracks = rng.choice({1: 2, 2: 4, 4: 2, 9: 2 * level, 21: 1.5 * level})
-        railways.railway(site, route(tracks * railways.TRACK_SPACING + 1), lift())
-    if _happens(site, HIGHWAY_CHANCE):
-        roads.highway(site, route(rng.uniform(10, 30)), lift())
-    if _happens(site, RAISED_ROAD_CHANCE):
-        roads.lay(site, route(rng.uniform(3, 11)), rng.choice({Use.STREET: 1, Use.TRUNK: 1}), lift())
+
+def _slip_road(site: Site, highway: Footprint) -> None:
+    """A flyover that climbs from the ground, curves over the highway and comes down again."""
+    rng, step = site.rng, 6.0
+    radius, count = rng.log_uniform(35, 250), 2 * rng.count(20, 36)
+    turn = np.clip((np.arange(count) - count / 2) * step / radius, -1.3, 1.3) * rng.sign()
+    heading = highway.yaw + rng.uniform(0.7, 2.4) + turn
+    nodes = np.cumsum(np.column_stack([np.cos(heading), np.sin(heading)]), axis=0) * step
+    centre = highway.part(rng.around(site.land.width / 3), 0.0, 0.0, 0.0)
+    route = Route(nodes - nodes[count // 2] + (centre.x, centre.y), rng.uniform(6, 11))
+    climb = np.minimum((1 - np.abs(np.linspace(-1, 1, count))) * 1.5, 1) * rng.uniform(7, 16)
+    roads.lay(site, route, Use.TRUNK, climb, longest=math.inf)
+
+
+def _culvert(site: Site, yaw: float) -> None:
+    """A stream that passes under a road in a pipe, so that the crossing is ground."""
+    rng = site.rng
+    course = _course(site, yaw + QUARTER_TURN + rng.around(0.4), rng.uniform(3, 9))
+    verge = rng.uniform(1.5, 5)
+    for leg in roads.lay(site, Route.winding(rng, course, 0.1)):
+        site.land.claim(leg.grown(verge), Use.BUILT, 0.1)
+    stream = _course(site, yaw, rng.uniform(0.8, 3))
+    water.river(site.land, rng, stream, rng.uniform(0.6, 2.5), wet=rng.chance(0.6))
+
+
+def _power(site: Site, plan: Development) -> None:
+    rng = site.rng
+    if rng.chance(plan.pylons):
+        place = _somewhere(site, rng.angle(), 1.0)
+        if not rng.chance(PYLON_IN_TILE_CHANCE) or site.land.highest_use(place.grown(4.0)) >= Use.BUILT:
+            place = place.part(rng.uniform(30, 120), 0.0, 1.0, 1.0)
+        lines.pylon_line(site, place)
+        if rng.chance(0.2):
+            lines.pylon_line(site, place.part(rng.around(60), rng.sign() * rng.uniform(25, 55), 1.0, 1.0))
+    if rng.chance(plan.poles):
+        lines.pole_line(site, Route.winding(rng, _course(site, rng.angle(), 1.0), rng.uniform(0, 0.3)), 0.0)
+    for tower in (towers.turbine, towers.mast):
+        place = _somewhere(site, rng.angle(), 6.0)
+        if rng.chance(TURBINE_CHANCE * plan.pylons) and site.land.highest_use(place) < Use.BUILT:
+            tower(site, place)

@@ -1,5 +1,7 @@
 """Railways, from a single track to a yard or a station. Metres."""
 
+import math
+
 from fractalgen.generator.objects import lines, roads, vehicles
 from fractalgen.generator.objects.site import Site, SurveyClass
 from fractalgen.generator.terrain.footprint import Route, Stretch
@@ -20,7 +22,9 @@ CATENARY_CHANCE = 0.6
 
 def railway(site: Site, route: Route, lift: float) -> None:
     rng = site.rng
-    formation = [(leg, *site.land.plane(leg)[:2]) for leg in roads.lay(site, route, Use.TRUNK, lift)]
+    formation = [
+        (leg, *site.land.plane(leg)[:2]) for leg in roads.lay(site, route, Use.TRUNK, lift, longest=math.inf)
+    ]
     tracks = max(round(route.width / TRACK_SPACING), 1)
     station = tracks > 2 and rng.chance(STATION_CHANCE)
     roofed, headroom = _some(site, formation, STATION_LEGS), rng.uniform(*CANOPY_HEIGHT)
@@ -41,7 +45,7 @@ def railway(site: Site, route: Route, lift: float) -> None:
             height = rng.uniform(*TRAIN_HEIGHT)
             for leg, _, _ in bed[_some(site, bed, TRAIN_LEGS)]:
                 vehicles.carriage(site, leg._replace(length=leg.length - 1), height)
-    if rng.chance(CATENARY_CHANCE):
+    if len(formation) > len(route.legs) / 4 and rng.chance(CATENARY_CHANCE):
         lines.pole_line(site, route, route.width / 2)
 
 

@@ -1,62 +1,92 @@
 """Roads: their cuttings and embankments, and what lines them. Metres."""
 
+import math
 from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import grey_closing, maximum_filter1d
 
-from fractalgen.generator.objects import bridges, furniture, lines, vegetation, vehicles
+from fractalgen.generator.objects import bridges, furniture, vegetation, vehicles
 from fractalgen.generator.objects.site import Site, SurveyClass
 from fractalgen.generator.terrain.footprint import QUARTER_TURN, Footprint, Route, Stretch
 from fractalgen.generator.terrain.land import WALL, Use
 
-HEADROOM = {Use.TRUNK: (5.5, 7.5), Use.WATER: (1.5, 5.0)}
-"""The height of a bridge's deck over what it crosses."""
-RAMP = (0.05, 0.11)
+HEADROOM = {Use.TRUNK: (4.5, 7.5), Use.WATER: (0.7, 6.0)}
+"""The least height of a bridge's deck over what it crosses."""
+RAMP = (0.04, 0.11)
 LONGEST_CROSSING = 90.0
-DECK_PIECE = 2.0
-VIADUCT_CHANCE = 0.35
+DECK_PIECE = 1.5
+VIADUCT_CHANCE = 0.5
+HIGHEST_EMBANKMENT = 10.0
+WIDEST_VALLEY = (30.0, 160.0)
+"""Of those that a road crosses on the level, and does not dip into."""
 WALLED_CHANCE = 0.3
 BANK = (0.5, 1.3)
 KERB = (0.08, 0.18)
 
 
-def lay(site: Site, route: Route, use: Use = Use.STREET, lift: float = 0.0) -> list[Footprint]:
-    """Build a road ``lift`` above the land, with bridges over trunk routes and water.
+def lay(
+    site: Site,
+    route: Route,
+    use: Use = Use.STREET,
+    lift: float | NDArray[np.float64] = 0.0,
+    *,
+    longest: float = LONGEST_CROSSING,
+) -> list[Footprint]:
+    """Build a road above the land, with bridges over trunk routes, water and the valleys that they lie in.
+
+    Args:
+        lift: Its height above the land, throughout or at each node. A high road may be a viaduct.
+        longest: The road stops at anything that would need a longer bridge.
 
     Returns:
         The legs that lie on the ground.
     """
-    rng, land = site.rng, site.land
-    under = _obstacles(site, route)
-    levels = _profile(site, route, under, lift).tolist()
+    rng, land, highest = site.rng, site.land, float(np.max(lift))
+    viaduct = highest > HIGHEST_EMBANKMENT or (highest > 4.5 and rng.chance(VIADUCT_CHANCE))
+    under = [0.0] * len(route.legs) if viaduct and np.ndim(lift) else _obstacles(site, route, longest)
+    rims, levels = (each.tolist() for each in _profile(site, route, under, lift))
     bank = WALL if rng.chance(WALLED_CHANCE) else rng.uniform(*BANK)
-    viaduct = lift > HEADROOM[Use.TRUNK][0] and rng.chance(VIADUCT_CHANCE)
-    abutment = rng.uniform(2.5, 4 if viaduct else 8)
+    abutment, dip, margin = rng.uniform(2.5, 5), rng.log_uniform(0.3, 2), rng.log_uniform(0.5, 10)
+    reach = round(WIDEST_VALLEY[0] / route.step) + 1
     grounded = []
-    earth: list[Stretch] = []
-    decks: list[Stretch] = []
+    stretches: list[tuple[bool | None, Stretch]] = []  # whether each is a deck; None where there is no road
     for index, leg in enumerate(route.legs):
-        if under[index] == Use.RESERVED:
-            continue
         level, rise = (
             (levels[index] + levels[index + 1]) / 2,
             (levels[index + 1] - levels[index]) / leg.length,
         )
-        if not viaduct and not any(each in HEADROOM for each in under[max(index - 2, 0) : index + 3]):
+        rim = (rims[index] + rims[index + 1]) / 2
+        if under[index] == Use.RESERVED or not land.covers(leg):
+            stretches.append((None, (leg, level, rise)))
+        elif viaduct or any(each in HEADROOM for each in under[max(index - reach, 0) : index + reach + 1]):
+            pieces = list(leg.pieces(max(DECK_PIECE, 3 * land.cell)))
+            for place, piece in enumerate(pieces):
+                along = piece.length * (place + 0.5 - len(pieces) / 2)
+                height, ground = level + rise * along, land.level(piece)
+                span = piece._replace(length=piece.length + margin * (height > ground + 1.5))
+                aloft = (
+                    Use.TRUNK <= land.highest_use(span) < Use.RESERVED
+                    or min(rim + (rims[index + 1] - rims[index]) * along / leg.length, height) > ground + dip
+                    or (viaduct and height > ground + abutment)
+                )
+                stretches.append((aloft and height > ground + 0.3, (piece, height, rise)))
+        else:
             grounded.append(leg)
-            earth.append((leg, level, rise))
+            stretches.append((False, (leg, level, rise)))
+    for aloft, group in groupby(stretches, key=lambda pair: pair[0]):
+        if aloft is None:
             continue
-        pieces = list(leg.pieces(DECK_PIECE))
-        for place, piece in enumerate(pieces):
-            height = level + rise * piece.length * (place + 0.5 - len(pieces) / 2)
-            aloft = land.highest_use(piece) >= Use.TRUNK or height - land.level(piece) > abutment
-            (decks if aloft else earth).append((piece, height, rise))
-    for leg, level, rise in earth:
-        land.grade(_overlapping(leg), level, (rise, 0.0), bank=bank, over=Use.STREET)
-    for leg, _, _ in earth + decks:
-        land.claim(_overlapping(leg), use)
-    bridges.bridge(site, [(_overlapping(piece), level, rise) for piece, level, rise in decks])
+        run = [(_overlapping(leg), level, rise) for _, (leg, level, rise) in group]
+        if aloft and (viaduct or any(land.highest_use(leg) >= Use.TRUNK for leg, _, _ in run)):
+            bridges.bridge(site, run)
+        else:
+            for leg, level, rise in run:
+                land.grade(leg, level, (rise, 0.0), bank=bank, over=Use.STREET)
+    for aloft, (leg, _, _) in stretches:
+        if aloft is not None:
+            land.claim(_overlapping(leg), use)
     return grounded
 
 
@@ -90,15 +120,13 @@ def street(site: Site, route: Route, legs: list[Footprint], busy: float) -> None
                 furniture.bicycles(site, verge)
         if rng.chance(0.03 + 0.08 * busy):
             (vehicles.lorry if rng.chance(0.15) else vehicles.car)(site, leg)
-    if rng.chance(0.25):
-        lines.pole_line(site, route, rng.sign() * (route.width / 2 + 0.5))
 
 
 def highway(site: Site, route: Route, lift: float) -> None:
     """A wide road with barriers and traffic."""
     rng = site.rng
     traffic, barrier = rng.uniform(0.03, 0.3), site.tag(SurveyClass.FENCE)
-    for leg in lay(site, route, Use.TRUNK, lift):
+    for leg in lay(site, route, Use.TRUNK, lift, longest=math.inf):
         level, along, _ = site.land.plane(leg)
         for across in (-0.48, 0.0, 0.48):
             rail = leg.part(0.0, across * leg.width, leg.length, 0.2)
@@ -113,7 +141,7 @@ def _overlapping(leg: Footprint) -> Footprint:
     return Footprint(leg.x, leg.y, leg.yaw, leg.length + 0.06 * leg.width + 0.2, leg.width)
 
 
-def _obstacles(site: Site, route: Route) -> list[float]:
+def _obstacles(site: Site, route: Route, longest: float) -> list[float]:
     """The highest use under each leg; ``RESERVED`` where the road cannot be built."""
     land, reserved = site.land, float(Use.RESERVED)
     under: list[float] = []
@@ -121,29 +149,34 @@ def _obstacles(site: Site, route: Route) -> list[float]:
     for crossing, group in groupby(uses, key=lambda pair: pair[0] in HEADROOM):
         stretch = list(group)
         grazes = crossing and all(land.highest_use(leg._replace(width=0.1)) < Use.TRUNK for _, leg in stretch)
-        blocked = grazes or (crossing and len(stretch) * route.step > LONGEST_CROSSING)
+        blocked = grazes or (crossing and len(stretch) * route.step > longest)
         under += [reserved if blocked else use for use, _ in stretch]
     return under
 
 
-def _profile(site: Site, route: Route, under: list[float], lift: float) -> NDArray[np.float64]:
-    """The road's height at each node: the land's, smoothed, with ramps up to each bridge."""
+def _profile(
+    site: Site, route: Route, under: list[float], lift: float | NDArray[np.float64]
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """At each node, the height of the land with its crossed valleys filled in, and that of the road.
+
+    The road's is smoothed, with ramps up to each bridge.
+    """
     rng = site.rng
-    ground = site.land.levels(*route.nodes.T)
+    rims = ground = site.land.levels(*route.nodes.T)
     distance = np.arange(len(ground)) * route.step
-    crossed = np.isin(under, list(HEADROOM))
-    firm = ~(np.append(crossed, False) | np.append(False, crossed))
-    firm[[0, -1]] = True
-    levels = np.interp(distance, distance[firm], ground[firm])
-    for _ in range(rng.count(1, 3) + 8 * (lift != 0)):
+    crossed = np.array([use in HEADROOM for use in under])
+    if crossed.any():
+        near = maximum_filter1d(np.append(crossed, False), 3)
+        window = round(rng.log_uniform(*WIDEST_VALLEY) / route.step) + np.count_nonzero(near)
+        filled = grey_closing(ground, window, mode="nearest")
+        rims = np.where(maximum_filter1d(near, window), filled, ground)
+    levels = rims.copy()
+    for _ in range(rng.count(1, 3) + 8 * bool(np.any(lift))):
         levels[1:-1] = (levels[:-2] + levels[1:-1] + levels[2:]) / 3
     levels += lift
-    headroom, ramp = {use: rng.uniform(*span) for use, span in HEADROOM.items()}, rng.uniform(*RAMP)
+    headroom, ramp = {use: rng.log_uniform(*span) for use, span in HEADROOM.items()}, rng.uniform(*RAMP)
     for index in np.flatnonzero(crossed).tolist():
-        deck = (
-            min(ground[index], ground[index + 1], site.land.level(route.legs[index]))
-            + headroom[Use(int(under[index]))]
-        )
+        below = min(ground[index], ground[index + 1], site.land.level(route.legs[index]))
         away = np.maximum(np.abs(distance - (index + 0.5) * route.step) - route.step / 2, 0)
-        levels = np.maximum(levels, deck - ramp * away)
-    return levels
+        levels = np.maximum(levels, below + headroom[Use(int(under[index]))] - ramp * away)
+    return rims, levels

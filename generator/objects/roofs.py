@@ -4,14 +4,15 @@ import math
 from collections.abc import Callable
 from itertools import pairwise
 
+from fractalgen.generator.objects import batches
 from fractalgen.generator.objects.site import DARK, GLASS, RAILING, SOLID, Material, Site
 from fractalgen.generator.terrain.footprint import QUARTER_TURN, Footprint
 
 Roof = Callable[[Site, Footprint, float, int], None]
 """Takes the height of the eaves in metres, and the building's tag."""
 
-PITCH = (0.27, 1.35)
-"""Gradients: 15 to 53 degrees."""
+PITCH = (0.18, 1.45)
+"""Gradients: 10 to 55 degrees."""
 HIGHEST_RIDGE = 8.0
 OVERHANG = (0.05, 0.9)
 SLAB = 0.2
@@ -19,7 +20,9 @@ CHIMNEYS = 0.9
 DORMER_CHANCE = 0.35
 PARAPET_CHANCE = 0.6
 TILES = Material(opacity=1.0, echo=1.0, give=0.03)
-COVERINGS = {SOLID: 0.57, TILES: 0.4, DARK: 0.03}
+THATCH = Material(opacity=1.0, echo=1.0, give=0.08)
+SLATE = Material(opacity=1.0, echo=0.6)
+COVERINGS = {SOLID: 0.53, TILES: 0.36, THATCH: 0.04, SLATE: 0.04, DARK: 0.03}
 PARAPETS = {SOLID: 0.75, RAILING: 0.25}
 PENTHOUSE_CHANCE = 0.25
 PANELS_CHANCE = 0.25
@@ -27,6 +30,10 @@ AERIAL_CHANCE = 0.25
 CLUTTER_AREA = (10.0, 500.0)
 """Square metres of flat roof for each vent, tank or stair head."""
 MOST_CLUTTER = 40
+BARE_CHANCE = 0.25
+"""That a flat roof has nothing on it, so that only its walls tell it from the ground."""
+ROOF_LIGHT_CHANCE = 0.4
+TERRACE_CHANCE = 0.15
 
 
 def gable(site: Site, footprint: Footprint, eave: float, tag: int) -> None:
@@ -54,11 +61,16 @@ def lean_to(site: Site, footprint: Footprint, eave: float, tag: int) -> None:
 
 def flat(site: Site, footprint: Footprint, eave: float, tag: int) -> None:
     rng = site.rng
-    if footprint.width < 4.5 or footprint.length < 4.5:
+    if footprint.width < 4.5 or footprint.length < 4.5 or rng.chance(BARE_CHANCE):
         return
     fall = rng.uniform(0.005, 0.03)
     site.block(
-        footprint, eave - SLAB, eave + min(fall * footprint.width / 2, 0.4), tag, eave=eave, pitch=(fall, 0.0)
+        footprint,
+        eave - SLAB,
+        eave + min(fall * footprint.width / 2, 0.4 + footprint.width / 100),
+        tag,
+        eave=eave,
+        pitch=(fall, 0.0),
     )
     if 8 < min(footprint.length, footprint.width) < 30 and rng.chance(PENTHOUSE_CHANCE):
         upper = footprint.somewhere(
@@ -73,7 +85,14 @@ def flat(site: Site, footprint: Footprint, eave: float, tag: int) -> None:
         for side in range(4):
             site.block(footprint.side(side, thickness, -thickness / 2), eave, top, tag, material=material)
     largest = max(min(footprint.length, footprint.width, 20) / 2.5, 0.7)
-    for _ in range(min(rng.about(footprint.area / rng.log_uniform(*CLUTTER_AREA)), MOST_CLUTTER)):
+    if footprint.area > 1500 and rng.chance(ROOF_LIGHT_CHANCE):
+        _roof_lights(site, footprint.grown(-3.0), eave + 0.4, tag)
+    elif footprint.area < 400 and site.shows(0.2) and rng.chance(TERRACE_CHANCE):
+        things = Material(opacity=0.5, echo=rng.uniform(0.2, 0.8), give=rng.uniform(0.5, 2))
+        terrace = footprint.somewhere(rng, footprint.length / 2, footprint.width / 2)
+        site.block(terrace, eave, eave + rng.uniform(1, 2.5), tag, material=things)
+    each = max(rng.log_uniform(*CLUTTER_AREA), 20 / site.density)
+    for _ in range(min(rng.about(footprint.area / each), MOST_CLUTTER)):
         size = rng.log_uniform(0.6, largest)
         if site.shows(size * size):
             box = footprint.somewhere(rng, size, size * rng.uniform(0.5, 1))
@@ -169,5 +188,17 @@ def _panels(site: Site, footprint: Footprint, eave: float, tag: int) -> None:
     """Rows of solar panels or roof lights."""
     width, rise = site.rng.uniform(1, 2.5), site.rng.uniform(0, 0.5)
     material = site.rng.choice({SOLID: 0.7, DARK: 0.15, GLASS: 0.15})
-    for row in footprint.rows(width * site.rng.log_uniform(1.4, 7), width):
+    for row in footprint.rows(max(width * site.rng.log_uniform(1.4, 7), footprint.width / 25), width):
         site.block(row, eave + 0.4, eave + 0.6, tag, rise=(0.0, rise), material=material)
+
+
+def _roof_lights(site: Site, footprint: Footprint, level: float, tag: int) -> None:
+    """A regular grid of roof lights or vents."""
+    rng = site.rng
+    along, across = rng.uniform(6, 25), rng.uniform(6, 25)
+    x, y = batches.grid(site, footprint, along, across)
+    site.add_blocks(
+        x=x, y=y, yaw=footprint.yaw, length=rng.log_uniform(1, along), width=rng.uniform(1, 3),
+        base=level - 0.5, top=level + rng.log_uniform(0.2, 1.5), tag=tag,
+        **rng.choice({SOLID: 3, DARK: 1})._asdict(),
+    )  # fmt: skip

@@ -68,11 +68,12 @@ def boat(site: Site, footprint: Footprint, water: float) -> None:
         site.block(cabin, deck, deck + rng.uniform(0.6, 2), tag)
 
 
-def car_park(site: Site, footprint: Footprint) -> None:
-    """Double rows of bays."""
-    occupancy = site.rng.uniform(*OCCUPANCY)
+def car_park(site: Site, footprint: Footprint, deck: float | None = None) -> None:
+    """Double rows of bays, on the ground or on a deck at this height."""
+    occupancy = site.rng.uniform(*OCCUPANCY) * min(0.3 + site.density, 1)
+    footing = None if deck is None else (deck, 0.0, 0.0)
     for row in footprint.rows(AISLE, 1.0):
         for bay in row.pieces(BAY_WIDTH) if site.land.covers(row) else ():
             for side in (-1, 1) if footprint.width > 2 * BAY_LENGTH else (0,):
-                if site.rng.chance(occupancy):
-                    car(site, bay.part(0.0, side * 2.6, 1.0, 1.0, QUARTER_TURN))
+                if site.rng.chance(occupancy) and site.land.covers(bay):
+                    car(site, bay.part(0.0, side * 2.6, 1.0, 1.0, QUARTER_TURN), footing)
