@@ -161,20 +161,20 @@ def _corridors(site: Site, plan: Development, contour: float, level: bool) -> No
     if rng.chance(DIKE_CHANCE):
         dike = Route.winding(rng, _course(site, rng.angle(), rng.log_uniform(1, 8)), rng.uniform(0, 0.4))
         water.earth_line(land, dike, rng.log_uniform(0.8, 7), rng.uniform(0.4, 1.2))
-    if rng.chance(plan.routes * (1 if crossed is None else 0.4)):
+    if crossed is None and rng.chance(plan.routes * (1 if land.use.max() < Use.WATER else 0.3)):
         crossed = contour + level * rng.around(1.5) * rng.chance(0.5)
         lift = rng.choice(
             {0.3: 1, rng.uniform(1.5, 10): 1, rng.log_uniform(6, 30): 0.3, -rng.uniform(2, 9): 1.3}
         )
         _trunk_route(site, _course(site, crossed, 0.0, 0.3), lift, level)
-        if lift > 1.5 and rng.chance(0.7):
+        if lift > 1.5 and rng.chance(0.85):
             crossed = None
     if crossed is not None and rng.chance(CROSSING_CHANCE):
         course = _course(site, crossed + QUARTER_TURN + rng.around(0.6), 0.0, 0.3)
         if rng.chance(0.25):
             _trunk_route(site, course, rng.choice({0.3: 2, rng.uniform(2, 12): 1}), level=False)
         else:
-            width = rng.log_uniform(max(1.5, 2 / math.sqrt(site.density)), 16)
+            width = rng.log_uniform(max(1.5, 2 / math.sqrt(site.density)), min(5 + land.width / 10, 20))
             path = Route.winding(rng, course._replace(width=width), rng.uniform(0, 0.3), step=6.0)
             roads.lay(site, path, longest=math.inf)
 
@@ -194,7 +194,7 @@ def _trunk_route(site: Site, course: Footprint, lift: float, level: bool) -> Non
     elif kind == "road":
         roads.lay(site, route(rng.uniform(3, 12)), Use.TRUNK, lift, longest=math.inf)
     else:
-        roads.highway(site, route(rng.uniform(10, min(12 + site.land.width / 4, 36))), lift)
+        roads.highway(site, route(rng.uniform(8, min(6 + site.land.width / 6, 36))), lift)
         for _ in range(rng.count(1, 3) if level and rng.chance(INTERCHANGE_CHANCE) else 0):
             _slip_road(site, course)
 

@@ -15,8 +15,9 @@ SAG = (0.008, 0.035)
 """As a share of the span."""
 WIRE_PIECE = 6.0
 WIRE = Material(opacity=0.02, echo=1.0, reflectance=0.06)
-THIN_ECHO, THICK_ECHO = (0.12, 0.9), (0.4, 1.0)
-"""The chance that a pulse which touches a wire returns from it."""
+THIN_ECHO, THICK_ECHO = (0.15, 1.0), (0.3, 1.0)
+"""The chance that a pulse which touches a wire returns from it. Sparse surveys are flown too high
+to see much of a thin wire."""
 BUNDLES = {
     ((0.0, 0.0),): 4,
     ((-0.2, 0.0), (0.2, 0.0)): 3,
@@ -58,7 +59,7 @@ def pole_line(site: Site, route: Route, offset: float, *, services: bool = False
         for _ in range(rng.count(1, 3) if services and rng.chance(SERVICE_CHANCE) else 0):
             wall = place.part(rng.around(15), rng.sign() * rng.uniform(8, 22), 1.0, 1.0)
             drops.append([(place.x, place.y, level + height * 0.7), (wall.x, wall.y, land.level(wall) + 3.5)])
-    echo = rng.log_uniform(*THIN_ECHO)
+    echo = rng.log_uniform(*THIN_ECHO) * min(0.2 + site.density / 3, 1)
     string(site, np.array(supports), rng.uniform(*SAG), echo)
     if drops:
         string(site, np.array(drops).transpose(1, 0, 2), 0.02, echo * 0.7)

@@ -142,16 +142,29 @@ def _overlapping(leg: Footprint) -> Footprint:
 
 
 def _obstacles(site: Site, route: Route, longest: float) -> list[float]:
-    """The highest use under each leg; ``RESERVED`` where the road cannot be built."""
+    """The highest use under each leg; ``RESERVED`` where the road cannot be built.
+
+    A road does not bridge what it only grazes or runs along.
+    """
     land, reserved = site.land, float(Use.RESERVED)
     under: list[float] = []
     uses = [(land.highest_use(leg) if land.covers(leg) else reserved, leg) for leg in route.legs]
     for crossing, group in groupby(uses, key=lambda pair: pair[0] in HEADROOM):
         stretch = list(group)
-        grazes = crossing and all(land.highest_use(leg._replace(width=0.1)) < Use.TRUNK for _, leg in stretch)
-        blocked = grazes or (crossing and len(stretch) * route.step > longest)
+        blocked = crossing and (
+            len(stretch) * route.step > longest or not _crosses(site, [leg for _, leg in stretch])
+        )
         under += [reserved if blocked else use for use, _ in stretch]
     return under
+
+
+def _crosses(site: Site, legs: list[Footprint]) -> bool:
+    """Whether what lies under the legs goes on for some way to both sides of them."""
+    aside = legs[0].width / 2 + min(3 + len(legs) * legs[0].length / 5, site.land.width / 8)
+    return all(
+        any(site.land.highest_use(leg.part(0.0, across, leg.length, 0.1)) >= Use.TRUNK for leg in legs)
+        for across in (-aside, 0.0, aside)
+    )
 
 
 def _profile(

@@ -70,7 +70,7 @@ BACKYARD = (11.0, 24.0)
 SHACK = (4.0, 10.0)
 BLOCKS_ACROSS = 3.5
 """A town spans at most this many of its largest blocks, so that a wide tile has open land too."""
-BRIDGED_CHANCE = 0.6
+BRIDGED_CHANCE = 0.4
 """That a street crosses water or a trunk route, and does not stop at it."""
 GAP = 0.8
 """Between a street and its lots."""
@@ -148,9 +148,9 @@ def settle(site: Site, town: Town, yaw: float, *, level: bool) -> None:
         routes += _canal(site, routes.pop(len(routes) // 2))
     turn = QUARTER_TURN + rng.around(0.4) * rng.chance(0.5)
     routes += _grid(site, town, area._replace(yaw=yaw + turn), rng.uniform(1, 2))
+    longest = min(roads.LONGEST_CROSSING, 0.7 * tile)
     streets = [
-        (route, roads.lay(site, route, longest=roads.LONGEST_CROSSING * rng.chance(BRIDGED_CHANCE)))
-        for route in routes
+        (route, roads.lay(site, route, longest=longest * rng.chance(BRIDGED_CHANCE))) for route in routes
     ]
     overhead = rng.chance(town.overhead)
     for route, legs in streets:

@@ -50,7 +50,7 @@ class Pylon(NamedTuple):
             inner=tiers < 3 and body == "lattice" and rng.chance(0.5),
             earth_reach=reach * rng.uniform(0.4, 1) * rng.chance(0.55),
             insulator=height * rng.uniform(0.04, 0.08),
-            steel=Material(opacity=rng.uniform(0.1, 0.6), echo=rng.uniform(0.25, 0.95)),
+            steel=Material(opacity=rng.uniform(0.05, 0.4), echo=rng.log_uniform(0.15, 0.9)),
         )
 
     def conductors(self) -> list[tuple[float, float, float]]:
