@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from fractalgen.generator.io.formats.description import SPLITS
 from fractalgen.generator.io.scene import Box, Scene, concatenate
 from fractalgen.generator.io.shards import Shards
-from fractalgen.generator.io.shards.shard import Shard
 from fractalgen.generator.support.console import say
 
 FEWEST_TILES = 5
@@ -22,7 +21,6 @@ FEWEST_TILES = 5
 
 _TOLERANCE = 2.5  # whole tiles may hold this many times more, or less, than the share that is asked for
 _SAMPLED_CHUNKS, _SAMPLED_POINTS = 256, 100_000
-_PART_CHUNKS = 64
 _EVERYWHERE = Box(-inf, -inf, inf, inf)
 
 
@@ -35,14 +33,7 @@ class Piece:
     box: Box = _EVERYWHERE
 
     def __call__(self) -> Iterator[Scene]:
-        manifest, info, box = self.shards.manifest, self.shards.info(self.index), self.box
-        shard = Shard(self.shards.folder, manifest, manifest.shard_of(self.index))
-        (west, east), (south, north), _ = info.chunk_bounds.T
-        chunks = np.flatnonzero(
-            (west < box.east) & (east >= box.west) & (south < box.north) & (north >= box.south)
-        )
-        for start in range(0, max(len(chunks), 1), _PART_CHUNKS):
-            yield shard.read(info, chunks[start : start + _PART_CHUNKS], box, manifest.columns)
+        return self.shards.read_parts(self.index, self.box)
 
 
 def hold_out(whole: Shards, share: float, is_label: Callable[[int], bool]) -> dict[str, list[Piece]]:
@@ -99,7 +90,7 @@ def _whole_tiles(counts: NDArray[np.int64], share: float) -> set[int]:
 
 
 def _cut(tile: Piece, codes: Sequence[int], share: float) -> tuple[str, Box, Box] | None:
-    """The side of a tile that best mirrors its labels, its box and that of the rest; None without labels."""
+    """The side of a tile whose labels are most like the whole's, its box and the rest's. None without labels."""
     chunks = np.flatnonzero(_chunk_counts(tile, codes).any(axis=1))
     if len(chunks) == 0:
         return None

@@ -7,9 +7,16 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from fractalgen.generator.io.classes import GROUND, HIGH_VEGETATION, LOW_VEGETATION, ClassMap, asprs_name
-from fractalgen.generator.io.formats.fields import UNLABELLED
+from fractalgen.generator.io.classes import (
+    GROUND,
+    HIGH_VEGETATION,
+    LOW_VEGETATION,
+    UNLABELLED,
+    ClassMap,
+    asprs_name,
+)
 from fractalgen.generator.io.formats.files import FORMATS, read_parts
+from fractalgen.generator.io.formats.pairs import paired_parts
 from fractalgen.generator.io.scene import Scene
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.plot.figures import contact_sheet, three_views
@@ -22,10 +29,7 @@ from fractalgen.generator.support.errors import FractalgenError
 _MOST_POINTS = 1_000_000
 _SHEET_SCENES, _SHEET_POINTS = 12, 150_000
 
-_SAME_PLACE = 0.02
-"""Metres by which a point may differ between a file and its reference, which may round it differently."""
-
-# A comparison's code is 256 times the reference's class plus the file's; these pairs stand for more.
+# A comparison's code is 256 times the reference's class plus the file's; these three each stand for a group.
 _NO_REFERENCE, _RIGHT, _RIGHT_GROUND = 0, 257, 257 * GROUND
 _NOT_ERRORS = {
     _NO_REFERENCE: Style("no reference", "#e4e9f2"),
@@ -86,8 +90,7 @@ def _draw_shards(source: str | Path, scene: int | None) -> Figure:
     name = shards.manifest.recipe or shards.manifest.dataset or str(source)
 
     def sample(index: int, most: int) -> Sample:
-        chunks = range(len(shards.info(index).chunk_points))
-        return thin((shards.read_chunk(index, chunk) for chunk in chunks), most)
+        return thin(shards.read_parts(index), most)
 
     def caption(index: int) -> str:
         return f"scene {index}  {shards.info(index).name}".rstrip()
@@ -105,7 +108,7 @@ def _draw_shards(source: str | Path, scene: int | None) -> Figure:
 
 
 def _draw_errors(path: Path, reference: Path, units: str | None) -> Figure:
-    sample = thin((_compared(*pair) for pair in _in_step(path, reference, units)), _MOST_POINTS)
+    sample = thin((_compared(*pair) for pair in paired_parts(path, reference, units)), _MOST_POINTS)
     errors = sorted(set(sample.codes) - set(_NOT_ERRORS), key=lambda code: -sample.counts[code])
     styles = {code: style for code, style in _NOT_ERRORS.items() if sample.counts[code]}
     for rank, code in enumerate(errors):
@@ -134,24 +137,3 @@ def _compared_name(code: int) -> str:
     return (
         {HIGH_VEGETATION: "vegetation", 255: "255 or more"}.get(code) or asprs_name(code) or f"class {code}"
     )
-
-
-def _in_step(path: Path, reference: Path, units: str | None) -> Iterator[tuple[Scene, Scene]]:
-    """Equal runs of the points of two files, whose parts may have different sizes."""
-    remedy = "the reference must hold the same points in the same order"
-    ours, theirs = (filter(len, read_parts(file, units=units, labelled=True)) for file in (path, reference))
-    found, truth, done = next(ours, None), next(theirs, None), 0
-    while found is not None and truth is not None:
-        count = min(len(found), len(truth))
-        moved = np.flatnonzero(np.abs(found.xyz[:count] - truth.xyz[:count]) > _SAME_PLACE)
-        if len(moved):
-            raise FractalgenError(
-                f"point {done + moved[0] // 3:,} of {path} is elsewhere in {reference}; {remedy}"
-            )
-        yield found.take(np.arange(count)), truth.take(np.arange(count))
-        found = found.take(np.arange(count, len(found))) or next(ours, None)
-        truth = truth.take(np.arange(count, len(truth))) or next(theirs, None)
-        done += count
-    if found is not None or truth is not None:
-        short, long = (path, reference) if found is None else (reference, path)
-        raise FractalgenError(f"{short} ends after {done:,} points and {long} has more; {remedy}")

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fractalgen.generator.io.scene import Box, Scene
 from fractalgen.generator.io.shards.manifest import ASSETS, MANIFEST, Manifest, Totals
@@ -14,6 +15,7 @@ from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.generator.support.folder import Folder
 
 _CACHED_SCENES = 256
+_PART_CHUNKS = 64
 
 
 class Shards:
@@ -65,13 +67,14 @@ class Shards:
     def read(self, index: int, box: Box | None = None, columns: Sequence[str] | None = None) -> Scene:
         """A scene, or only its points in ``box``, with all columns or those named. The order is spatial."""
         shard, info = self._located(index)
-        if box is None:
-            chunks = np.arange(len(info.chunk_points))
-        else:
-            (west, east), (south, north), _ = info.chunk_bounds.T
-            touched = (west < box.east) & (east >= box.west) & (south < box.north) & (north >= box.south)
-            chunks = np.flatnonzero(touched)
-        return shard.read(info, chunks, box, self._columns(columns))
+        return shard.read(info, _chunks_in(info, box), box, self._columns(columns))
+
+    def read_parts(self, index: int, box: Box | None = None) -> Iterator[Scene]:
+        """The points that ``read`` gives, in one or more parts of bounded size."""
+        shard, info = self._located(index)
+        chunks = _chunks_in(info, box)
+        for start in range(0, max(len(chunks), 1), _PART_CHUNKS):
+            yield shard.read(info, chunks[start : start + _PART_CHUNKS], box, self.manifest.columns)
 
     def read_chunk(self, index: int, chunk: int) -> Scene:
         """One of the compact patches that ``info`` lists."""
@@ -99,6 +102,13 @@ class Shards:
                 present = ", ".join(self.manifest.columns) or "none"
                 raise FractalgenError(f"{self.folder} has no column {name!r}; its columns are: {present}")
         return self.manifest.columns if names is None else names
+
+
+def _chunks_in(info: SceneInfo, box: Box | None) -> NDArray[np.intp]:
+    if box is None:
+        return np.arange(len(info.chunk_points))
+    (west, east), (south, north), _ = info.chunk_bounds.T
+    return np.flatnonzero((west < box.east) & (east >= box.west) & (south < box.north) & (north >= box.south))
 
 
 def _locate(folder: Folder, manifest: Manifest, index: int) -> tuple[Shard, SceneInfo]:
