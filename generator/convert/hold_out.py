@@ -90,7 +90,7 @@ def _whole_tiles(counts: NDArray[np.int64], share: float) -> set[int]:
 
 
 def _cut(tile: Piece, codes: Sequence[int], share: float) -> tuple[str, Box, Box] | None:
-    """The side of a tile whose labels are most like the whole's, its box and the rest's. None without labels."""
+    """The side of a tile with the most typical labels, its box and the rest's; None without labels."""
     chunks = np.flatnonzero(_chunk_counts(tile, codes).any(axis=1))
     if len(chunks) == 0:
         return None

@@ -120,6 +120,9 @@ class ClassMap:
     def to_json(self) -> list[dict[str, Any]]:
         return [{"name": entry.name, "codes": list(entry.codes), "asprs": entry.asprs} for entry in self]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.classes,)  # without the cached table, which would go to every loader worker
+
     def __len__(self) -> int:
         return len(self.classes)
 

@@ -18,7 +18,7 @@ MOST_CATEGORIES = 2**16 - 1
 """Codes have 16 bits, and 0 is the ground."""
 
 _TRIES = 48
-"""Places tried for an object before it is hung above the others."""
+"""The number of places tried for an object before it is hung above the others."""
 
 Shape = Callable[[int, int, np.random.Generator], NDArray[np.floating]]
 """Given a category and a count, (count, 3) points about 2 m across and centred on the origin."""
@@ -71,7 +71,7 @@ class ScatterConfig:
 
     @property
     def most_object_points(self) -> int:
-        """What one object holds in a scene with the fewest objects."""
+        """The points of one object in a scene with the fewest objects."""
         return math.ceil((self.points - self.ground_points) / self.objects)
 
 

@@ -1,6 +1,5 @@
 """Pictures of shards, of point files and of scenes in memory."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 _SUN = (315.0, 50.0)
-"""Bearing and elevation in degrees: from the north-west, as on a map."""
+"""The sun's bearing and elevation in degrees: from the north-west, as on a map."""
 
 _SKY = [(bearing, 35.0 if bearing % 80 else 65.0) for bearing in range(0, 400, 40)]
 _SHADOW_PIXELS = 640

@@ -24,7 +24,7 @@ _STEP = 2.0**-14
 """Metres per unit of the 16-bit points that are kept of each mesh."""
 
 _MOST_POINTS = 10**8
-"""Of all meshes together: 600 MB in every worker."""
+"""The limit on the points of all meshes together, which take 600 MB in every worker."""
 
 
 @dataclass(frozen=True, kw_only=True)

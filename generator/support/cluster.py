@@ -65,7 +65,7 @@ def cluster(workers: int | None = None, scheduler: str | None = None) -> Iterato
             yield client
         return
     with (
-        _isolated_spawn(),
+        spawning_quietly(),
         dask.config.set(_LOCAL_SETTINGS),
         LocalCluster(
             n_workers=local_workers(workers),
@@ -84,7 +84,7 @@ def cluster(workers: int | None = None, scheduler: str | None = None) -> Iterato
 
 
 @contextmanager
-def _isolated_spawn() -> Iterator[None]:
+def spawning_quietly() -> Iterator[None]:
     """Stop workers from importing the user's script, and undo Dask's changes to the environment."""
     main, environment = sys.modules["__main__"], dict(os.environ)
     spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)

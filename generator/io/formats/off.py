@@ -47,7 +47,7 @@ def read_off(path: str | Path) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
 
 
 def _triangles(faces: list[str]) -> NDArray[np.int64]:
-    """Faces of one or two corners have no area and give none."""
+    """Cut faces into triangles. A face with one or two corners gives none."""
     sizes = np.loadtxt(faces, np.int64, usecols=0, ndmin=1)
     fans = [np.empty((0, 3), np.int64)]
     for size in np.unique(sizes[sizes >= 3]):

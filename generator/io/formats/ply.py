@@ -54,7 +54,7 @@ class _Header:
 
     @property
     def bytes_before(self) -> int:
-        """Of a binary file, between the header and the points."""
+        """The bytes between the header and the points of a binary file."""
         return sum(element.count * self.dtype(element.properties).itemsize for element in self.before)
 
 

@@ -74,7 +74,7 @@ class RowFormat:
         return []
 
     def _parse(self, lines: list[str], start: int, dropped: list[int] | None) -> Iterator[NDArray]:
-        """Parse all the lines at once, and halve them to find a bad one."""
+        """Parse all the lines at once, and bisect them to find a bad one."""
         rows = list(filter(is_row, lines))
         if not rows:
             return

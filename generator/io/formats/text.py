@@ -166,7 +166,7 @@ def _find_rows(lines: list[str], path: Path) -> tuple[int | None, int, str | Non
 
 
 def _refuse_strange_header(above: list[str], width: int, separator: str | None, path: Path) -> None:
-    """Lines above the first row pass as a title, unless they may be a header or a bad row."""
+    """Accept the lines above the first row as a title, unless one may be a header or a bad row."""
     for number, line in enumerate(above, 1):
         cells = [cell for cell in _cells(line, separator) if cell]
         if is_row(line) and (len(cells) == width or (_numbers(cells[:1]) and len(cells) > 1)):

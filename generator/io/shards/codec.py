@@ -66,7 +66,7 @@ def quantise(parts: Iterable[Scene], columns: tuple[str, ...], resolution: float
         header = replace(header, name=part.name, label=part.label) if count == 0 else header
         if len(part) == 0:
             continue
-        if count == 0:  # a median, so that strays do not move it
+        if count == 0:  # a median, so that outliers do not move it
             sample = np.sort(part.xyz[:: len(part) // _ORIGIN_SAMPLE + 1], axis=0)
             origin = np.floor(sample[len(sample) // 2], dtype=np.float64)
         if (count := count + len(part)) > MAX_SCENE_POINTS:
@@ -171,7 +171,7 @@ def _round_to_steps(xyz: NDArray, origin: NDArray, resolution: float, rows: NDAr
 
 @numba.njit(cache=True, nogil=True)
 def _hilbert_keys(rows: NDArray, row_bits: int, table: NDArray, keys: NDArray) -> None:
-    """Each row's place on the curve, above its number. The curve is as fine as 63 bits allow."""
+    """Sort keys of 63 bits: each row's place on the curve in the high bits, and its index in the low."""
     west, south, east, north = _MAX_STEPS, _MAX_STEPS, -_MAX_STEPS, -_MAX_STEPS
     for row in range(len(rows)):
         west, east = min(west, rows[row, 0]), max(east, rows[row, 0])

@@ -1,4 +1,4 @@
-"""One shard: a store of chunks, and the index that is written last and makes it count."""
+"""One shard: a store of chunks, and an index that is written last to mark it as complete."""
 
 import json
 from collections import Counter
@@ -46,7 +46,7 @@ class DamagedShardError(FractalgenError):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class SceneInfo:
-    """What the index knows of a scene of c chunks.
+    """The index's entry for a scene of c chunks.
 
     Attributes:
         origin: (3,) metres.

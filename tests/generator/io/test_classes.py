@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -38,3 +40,9 @@ def test_a_mapping_gives_the_same_classes_as_text():
 def test_a_bad_mapping_is_refused(mapping):
     with pytest.raises(FractalgenError, match="must be"):
         ClassMap.of(mapping)
+
+
+def test_a_used_map_pickles_small():
+    (classes := ClassMap.of("ground=2")).indices(np.array([2]))
+    assert len(pickle.dumps(classes)) < 1000
+    assert pickle.loads(pickle.dumps(classes)) == classes

@@ -37,7 +37,7 @@ def words(figure):
 def shown(tmp_path, monkeypatch):
     """Run ``show``, and give the words in its figure."""
     figures = []
-    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
+    monkeypatch.setattr(Figure, "savefig", lambda figure, path, **_: (figures.append(figure), path.touch()))
 
     def run(source, **options):
         show(source, tmp_path / "out.png", **options)

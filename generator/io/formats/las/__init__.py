@@ -82,7 +82,7 @@ def _codes_and_flags(points: NDArray[np.void], wide: bool) -> tuple[NDArray[np.u
 
 
 def _require_a_map(path: Path, crs: Crs, xyz: NDArray[np.float64], *, overridden: bool) -> None:
-    """Refuse coordinates that are not lengths with z up. Given units outrank the CRS or the evidence."""
+    """Refuse coordinates that are not lengths with z up. Units that the user gives are trusted."""
     signs = (crs.degrees, look_like_degrees(xyz))
     if all(signs) if overridden else any(signs):
         raise degrees_error(path, xyz, declared=crs.degrees)
@@ -98,7 +98,7 @@ def write_scene(path: str | Path, scene: Scene, classes: ClassMap) -> None:
 
     The raw code goes to the extra dimension "code"; instances and normals go to extra dimensions too.
     """
-    import laspy  # reading and copying do without it
+    import laspy  # slow to import, and only writing needs it
 
     header = laspy.LasHeader(version="1.4", point_format=7 if "red" in scene.columns else 6)
     header.generating_software = "fractalgen"

@@ -122,7 +122,7 @@ def _laszip(las: LasFile, record_size: int, decoded: Path | None) -> bytes:
 
 
 def _vlrs(las: LasFile, rewritten: Mapping[tuple[bytes, int], bytes]) -> list[bytes]:
-    """The VLRs in their order, with some rewritten. One that is new comes last, and one left empty goes."""
+    """The VLRs in their order, with some rewritten. New ones come last, and empty ones are dropped."""
     vlrs, left = [], dict(rewritten)
     for record in las.vlrs:
         if record.key in left:

@@ -58,7 +58,7 @@ class Crs:
 
 
 def read_crs(las: LasFile) -> Crs:
-    """The CRS in the form that the header says it is in; what that leaves out comes from the other form."""
+    """The CRS from the WKT or the GeoTIFF keys, as the header says. The other form fills any gaps."""
     keys = _from_keys(GeoKeys(*(las.data((_PROJECTION, tag)) for tag in (_KEYS, _DOUBLES, _TEXTS))))
     text = las.data((_PROJECTION, _WKT)).split(b"\0")[0].decode(errors="replace").strip()
     wkt = _from_text(text) if text else Crs()
@@ -76,7 +76,7 @@ def read_crs(las: LasFile) -> Crs:
 
 @lru_cache
 def _from_text(text: str) -> Crs:
-    import pyproj  # a tenth of a second that a file with no CRS need not wait
+    import pyproj  # slow to import, and a file with no CRS does not need it
 
     try:
         crs = pyproj.CRS(text)

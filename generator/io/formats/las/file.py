@@ -224,7 +224,7 @@ class LasFile:
         return self.points_at + self.count * self.record_size
 
     def _check_chunks(self) -> bool:
-        """Check what the decoder would allocate by, and say whether the chunks suit the parallel one."""
+        """Check the sizes that the decoder allocates, and return whether chunks decode in parallel."""
         with self.path.open("rb") as file, self._decoding():
             laszip = lazrs.LazVlr(self.data(LASZIP))
             if laszip.item_size() != self.record_size:
