@@ -14,7 +14,7 @@ from typing import Any, Literal, Self
 from fractalgen.generator.io.classes import ClassMap
 from fractalgen.generator.io.labels import Scoring
 from fractalgen.generator.io.scene import COLUMNS, Scale
-from fractalgen.generator.support.config import require
+from fractalgen.generator.support.config import override, require
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.generator.support.folder import Folder
 
@@ -166,8 +166,7 @@ class Manifest:
 
     @property
     def scoring(self) -> Scoring:
-        rules = self.source.get("scoring", {})
-        return Scoring(**{name: tuple(v) if isinstance(v, list) else v for name, v in rules.items()})
+        return override(Scoring(), self.source.get("scoring", {}))
 
     @cached_property
     def identity(self) -> str:
