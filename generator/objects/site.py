@@ -35,6 +35,12 @@ class Form(IntEnum):
     COLUMN = 2
     PARASOL = 3
     SHRUB = 4
+    PALM = 5
+    EVERGREEN = 6  # a broadleaf of closed forest, with a dense and shallow crown
+    THICKET = 7  # a dense evergreen shrub
+
+
+TEMPERATE = {Form.BROADLEAF: 0.68, Form.CONIFER: 0.2, Form.COLUMN: 0.05, Form.PARASOL: 0.07}
 
 
 CLASS_BITS = 4
@@ -70,10 +76,12 @@ class Site:
 
     Attributes:
         density: Pulses per square metre, which decides how small a detail is worth making.
+        trees: The forms of tree that grow in this climate, with their shares.
     """
 
     def __init__(self, land: Land, rng: Rng, density: float) -> None:
         self.land, self.rng, self.density = land, rng, density
+        self.trees = TEMPERATE
         self._blocks = array("d")
         self._block_tables: list[NDArray[np.float64]] = []
         self._plants = array("d")

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from fractalgen.generator.shapes.ifs import chaos_game
@@ -13,6 +15,8 @@ from fractalgen.generator.support.rng import Rng
 VARIETIES = 12
 """Species of each habit."""
 POINTS = 8192
+CLUMP_TEXELS = 16
+"""The width of a clump of leaves in the texture of a closed crown."""
 
 System = tuple[list[NDArray[np.float64]], list[float]]
 """(3, 4) affine maps, and their weights."""
@@ -75,8 +79,20 @@ def _whorled(rng: Rng) -> System:
     return maps, [boughs * leader**2 / (1 - leader**2)] + [1.0] * boughs
 
 
-HABITS: tuple[Callable[[Rng], System], ...] = (_dome, _leafy, _bare, _whorled)
-DOME, LEAFY, BARE, WHORLED = range(len(HABITS))
+def _palm(rng: Rng) -> System:
+    """A rosette of fronds, each the whole rosette drawn out into a narrow blade."""
+    fronds, maps = rng.count(12, 22), []
+    for frond in range(fronds):
+        tilt, yaw = 0.35 + 1.7 * frond / fronds, 2.4 * frond
+        turn = Rotation.from_euler("yz", (tilt - math.pi / 2, yaw)).as_matrix()
+        maps.append(np.column_stack([turn * (0.5, 0.1, 0.06), turn[:, 0] * 0.6]))
+    return maps, [1.0] * fronds
+
+
+HABITS: tuple[Callable[[Rng], System], ...] = (_dome, _leafy, _bare, _whorled, _palm)
+DOME, LEAFY, BARE, WHORLED, PALM = range(len(HABITS))
+CLOSED = -1
+"""In place of a species: a crown so dense that a pulse meets only its skin."""
 
 
 def breed(rng: Rng) -> NDArray[np.float32]:
@@ -90,3 +106,16 @@ def breed(rng: Rng) -> NDArray[np.float32]:
             points[:, 2] = (points[:, 2] - points[:, 2].min()) / np.ptp(points[:, 2])
             crowns.append(points)
     return np.array(crowns, np.float32)
+
+
+@cache
+def clumps() -> NDArray[np.float32]:
+    """The skin of a closed crown: a square texture, which wraps round, of depths from 0 to about 1.5.
+
+    Each clump of leaves is a small dome at its own height. The deepest creases between them are gaps.
+    """
+    size, arrays = 16 * CLUMP_TEXELS, np.random.default_rng(0)
+    centres = arrays.uniform(0, size, (400, 2))
+    distance, nearest = KDTree(centres, boxsize=size).query(np.indices((size, size)).reshape(2, -1).T, 3)
+    depth = 0.7 * (distance / (0.6 * CLUMP_TEXELS)) ** 2 + arrays.uniform(0, 0.6, len(centres))[nearest]
+    return depth.min(axis=1).clip(0, 1.5).reshape(size, size).astype(np.float32)

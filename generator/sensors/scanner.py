@@ -1,18 +1,19 @@
 """An airborne laser scanner: a site in, labelled returns out."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import maximum_filter
 
 from fractalgen.generator.io.scene import Scene, concatenate
-from fractalgen.generator.objects.site import CLASS_BITS, Site, SurveyClass
-from fractalgen.generator.sensors import rays
+from fractalgen.generator.objects.site import Site, SurveyClass
+from fractalgen.generator.sensors import intensity, rays
+from fractalgen.generator.sensors.target import Hits, Target, labelled
 from fractalgen.generator.support.rng import Rng
-from fractalgen.generator.terrain.land import Land, Raster
+from fractalgen.generator.terrain import water
+from fractalgen.generator.terrain.land import Land
 
 Pattern = Literal["line", "zigzag", "ellipse"]
 
@@ -20,19 +21,24 @@ PATTERNS: dict[Pattern, float] = {"line": 0.45, "zigzag": 0.3, "ellipse": 0.25}
 SPARSE = 1.5
 """Pulses per square metre below which a survey is flown high, or with an old scanner."""
 DENSE = 10.0
+DRONE = 60.0
+"""Pulses per square metre above which a survey is flown low, by a drone or a helicopter."""
 STRIPS = {1: 0.3, 2: 0.4, 3: 0.2, 4: 0.1}
 SPARSE_STRIPS = {1: 0.55, 2: 0.35, 3: 0.1}
-MOST_RETURNS = {1: 0.04, 2: 0.08, 4: 0.23, 5: 0.35, 7: 0.3}
+MOST_RETURNS = {1: 0.05, 2: 0.08, 3: 0.1, 4: 0.25, 5: 0.27, 7: 0.25}
 SPARSE_MOST_RETURNS = {1: 0.35, 2: 0.35, 4: 0.15, 5: 0.15}
-TALLEST = 30.0
+TALLEST = 70.0
 """Metres above the land up to which the tile is filled to its edges."""
 
-NO_HIT = -1e6
 PART_STRIP_CHANCE = 0.35  # that a strip after the first ends inside the tile
 THINNED_CHANCE = 0.12  # of pulses with no pattern left, as in a file that was thinned at random
-WATER_SHINES_CHANCE = 0.25
-OUTLIER_CHANCE = 0.4  # each of low, high and clustered ones
-OUTLIER_SHARE = (5e-5, 2e-3)
+TURBULENCE_CHANCE = 0.2  # that the aircraft pitches enough to bunch the scan lines
+MISMATCH_CHANCE = 0.12  # of strips that were never adjusted to each other
+LARGEST_OFFSET = 0.125
+"""Metres by which a strip may be too high or too low."""
+SAME_WATER_CHANCE = 0.6  # that water gives a later strip as many returns as the first
+TIDE_CHANCE = 0.3  # that water stands at another level under a strip
+TIDE, RIPPLE = 0.1, 0.03
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,8 +65,9 @@ class Scanner:
     """The standard deviation of a strip's error in height; it is three times this in plan."""
     dropout: float = 0.0
     """The share of pulses that are lost."""
-    sward_echo: float = 0.5
-    """The chance of a return from grass or crops."""
+    grass_echo: float = 0.5
+    """The chance of a return from grass or heath."""
+    crop_echo: float = 0.8
     ground_band: float = 0.2
     """Plants are labelled as ground up to this height."""
 
@@ -72,22 +79,49 @@ class Scanner:
             ground_band: Its values in dense and in sparse surveys.
         """
         sparse = density < SPARSE
-        return cls(
+        scanner = cls(
             density=density,
             pattern=rng.choice(PATTERNS),
             strips=rng.choice(SPARSE_STRIPS if sparse else STRIPS),
             scan_angle=rng.uniform(8, 22) if sparse else rng.uniform(12, 35),
-            line_spacing=rng.log_uniform(0.6, 1.8) if rng.chance(0.7) else rng.log_uniform(0.3, 5),
+            line_spacing=rng.log_uniform(0.6, 1.8) if rng.chance(0.7) else rng.log_uniform(0.15, 8),
             jitter=3.0 if rng.chance(THINNED_CHANCE) else rng.log_uniform(0.03, 0.6),
             beam=rng.uniform(0.1, 0.5 if sparse else 0.35),
-            dead_zone=rng.log_uniform(1.0, 4.5) if sparse else rng.log_uniform(0.25, 2.0),
+            dead_zone=rng.log_uniform(1.0, 4.5) if sparse else rng.log_uniform(0.3, 3.0),
             most_returns=rng.choice(SPARSE_MOST_RETURNS if sparse else MOST_RETURNS),
-            range_noise=rng.log_uniform(0.02, 0.15) if sparse else rng.log_uniform(0.01, 0.04),
+            range_noise=rng.log_uniform(0.02, 0.15) if sparse else rng.log_uniform(0.007, 0.06),
             strip_offset=rng.log_uniform(0.01, 0.08) if sparse else rng.log_uniform(0.003, 0.03),
             dropout=rng.log_uniform(0.002, 0.15),
-            sward_echo=rng.uniform(0.15, 0.9),
-            ground_band=float(np.interp(-math.log(density), -np.log([DENSE, SPARSE]), ground_band)),
+            grass_echo=rng.uniform(0.15, 0.92),
+            crop_echo=1 - rng.log_uniform(0.01, 0.7),
+            ground_band=band_at(density, ground_band),
         )
+        if density > DRONE:
+            scanner = replace(
+                scanner,
+                scan_angle=rng.uniform(20, 45),
+                beam=rng.uniform(0.03, 0.2),
+                range_noise=rng.log_uniform(0.008, 0.06),
+            )
+        if rng.chance(MISMATCH_CHANCE):
+            scanner = replace(scanner, strips=max(scanner.strips, 2), strip_offset=rng.uniform(0.05, 0.2))
+        return scanner
+
+    def counting_photons(self, rng: Rng) -> "Scanner":
+        """This flight with a single-photon or Geiger-mode sensor: thick surfaces, and no pattern."""
+        return replace(
+            self,
+            pattern="ellipse",
+            jitter=3.0,
+            dead_zone=rng.log_uniform(0.3, 2),
+            most_returns=rng.choice({1: 1, 3: 1}),
+            range_noise=rng.log_uniform(0.04, 0.15),
+        )
+
+
+def band_at(density: float, ground_band: tuple[float, float]) -> float:
+    """The height up to which plants are ground, from its values in dense and in sparse surveys."""
+    return float(np.interp(-math.log(density), -np.log([DENSE, SPARSE]), ground_band))
 
 
 def scan(site: Site, crowns: NDArray[np.float64], species: NDArray[np.float32], scanner: Scanner) -> Scene:
@@ -98,7 +132,11 @@ def scan(site: Site, crowns: NDArray[np.float64], species: NDArray[np.float32], 
         species: (kinds, points, 3), the points that the crowns refer to.
     """
     rng, land = site.rng, site.land
-    blocks, ceiling = site.blocks(), _ceiling(land)
+    echoes = scanner.grass_echo, scanner.crop_echo, water.echo_chance(land, rng)
+    target = Target(site, site.blocks(), crowns, species, *echoes)
+    lowest, highest = float(land.height.min()), float(land.height.max())
+    heights = lowest, highest + min(max(target.summit - highest, 0), TALLEST)
+    receiver = intensity.Receiver.draw(rng)
     looks = (-1, 1) if scanner.pattern == "ellipse" else (1,)
     ends = [math.inf] + [
         rng.around(land.width / 2) if rng.chance(PART_STRIP_CHANCE) else math.inf
@@ -106,51 +144,43 @@ def scan(site: Site, crowns: NDArray[np.float64], species: NDArray[np.float32], 
     ]
     cover = sum(min(0.5 + end / land.width, 1) for end in ends) * len(looks) * (1 - scanner.dropout)
     spacing = math.sqrt(cover / scanner.density)
-    heading, sweeps = rng.angle(), []
+    heading, ripple = rng.angle(), rng.uniform(0, RIPPLE)
+    sweeps: list[Scene] = []
     for end in ends:
         heading += rng.choice({math.pi: 0.8, math.pi / 2: 0.2}) + rng.around(0.05)
         place = rng.around(0.95)
-        offset = rng.arrays.normal(0, scanner.strip_offset, 3) * (3, 3, 1)
-        water_echo = rng.uniform(0.2, 0.9) if rng.chance(WATER_SHINES_CHANCE) else rng.log_uniform(0.002, 0.1)
+        offset = rng.arrays.normal(0, scanner.strip_offset, 3).clip(-LARGEST_OFFSET, LARGEST_OFFSET)
+        water_share = 1.0 if not sweeps or rng.chance(SAME_WATER_CHANCE) else rng.uniform(0, 1)
+        tide = rng.around(TIDE) * rng.chance(TIDE_CHANCE)
         for look in looks:
-            sweep = _aim(land, scanner, heading, place, look, spacing)
+            sweep = _aim(land, scanner, heading, place, look, spacing, heights)
             pattern = _pattern(rng, scanner, sweep, heading, place, look, end - _drift(land, sweep, heading))
             starts, pulses = _binned(sweep, pattern)
-            heights = np.full((len(pulses), rays.SLOTS), NO_HIT, np.float32)
-            tags = np.empty(heights.shape, np.int32)
-            rays.hit_land(
-                sweep, pulses, heights, tags, land.height, ceiling, land.use, land.grass_height, land.cell,
-                float(ceiling.max()),
-                scanner.sward_echo, water_echo, rng.seed(),
-            )  # fmt: skip
-            rays.hit_blocks(sweep, pulses, starts, heights, tags, blocks, scanner.beam)
-            rays.hit_plants(sweep, starts, heights, tags, crowns, species)
-            returns = _returns(land, scanner, sweep, pulses, heights, tags)
-            _blur(rng, returns.xyz, sweep, scanner.range_noise, offset)
+            hits = target.trace(sweep, pulses, starts, scanner.beam, water_share)
+            returns = _returns(rng, target, scanner, receiver, sweep, pulses, hits)
+            _blur(rng, returns.xyz, sweep, scanner.range_noise, offset * (3, 3, 1))
+            wet = np.flatnonzero(returns.codes == int(SurveyClass.WATER))
+            returns.xyz[wet, 2] += rng.arrays.normal(tide, ripple, len(wet))
             sweeps.append(returns)
-    return _with_outliers(rng, concatenate(sweeps))
+    return concatenate(sweeps)
 
 
-def _ceiling(land: Land) -> Raster:
-    highest = land.height
-    for _ in range(2):
-        blocks = -(-len(highest) // rays.CEILING_CELLS)
-        pooled = highest[:: rays.CEILING_CELLS].copy()
-        for shift in range(1, rays.CEILING_CELLS + 1):
-            rows = highest[shift :: rays.CEILING_CELLS][:blocks]
-            np.maximum(pooled[: len(rows)], rows, out=pooled[: len(rows)])
-        highest = pooled.T
-    return np.ascontiguousarray(maximum_filter(highest, 3))
-
-
-def _aim(land: Land, scanner: Scanner, heading: float, place: float, look: int, spacing: float) -> rays.Sweep:
+def _aim(
+    land: Land,
+    scanner: Scanner,
+    heading: float,
+    place: float,
+    look: int,
+    spacing: float,
+    heights: tuple[float, float],
+) -> rays.Sweep:
     """The sweep that sees the tile from ``place`` in the strip: -1 at its left edge, 1 at its right."""
     edge = math.tan(math.radians(scanner.scan_angle))
     across = edge * place
     along = look * edge * math.sqrt(1 - place**2) if scanner.pattern == "ellipse" else 0.0
     lean_x = along * math.cos(heading) - across * math.sin(heading)
     lean_y = along * math.sin(heading) + across * math.cos(heading)
-    lowest, highest = float(land.height.min()), float(land.height.max()) + TALLEST
+    lowest, highest = heights
     west, south = (-land.width / 2 - max(lean * lowest, lean * highest) for lean in (lean_x, lean_y))
     columns, rows = (
         math.ceil((land.width + abs(lean) * (highest - lowest)) / spacing) for lean in (lean_x, lean_y)
@@ -175,13 +205,15 @@ def _pattern(
     line_step = sweep.cell * math.sqrt(scanner.line_spacing)
     pulse_step = sweep.cell**2 / line_step
     reach_along, reach_across = abs(cos) * wide + abs(sin) * deep, abs(sin) * wide + abs(cos) * deep
+    period = rng.uniform(2, 12)
+    sway = period * rng.uniform(0.2, 0.9) if rng.chance(TURBULENCE_CHANCE) else rng.uniform(0, 0.5)
+    reach_along += sway * line_step
     lines = np.arange(-reach_along - line_step, reach_along + line_step, line_step, dtype=np.float32)[:, None]
     across = np.arange(-reach_across - pulse_step, min(reach_across, end), pulse_step, dtype=np.float32)
 
     half_swath = max(rng.uniform(200, 600), 2 * reach_across)
     in_swath = np.clip(place + across / half_swath, -0.98, 0.98)
-    pitching = rng.uniform(0, 0.5) * np.sin(lines / line_step / rng.uniform(2, 12))
-    along = lines + line_step * pitching
+    along = lines + line_step * sway * np.sin(lines / (line_step * period))
     if scanner.pattern == "zigzag":
         along = along + np.resize(np.array([0.5, -0.5], np.float32), lines.shape) * (line_step * in_swath)
     elif scanner.pattern == "ellipse":
@@ -206,26 +238,22 @@ def _binned(sweep: rays.Sweep, pulses: NDArray[np.float32]) -> tuple[NDArray[np.
 
 
 def _returns(
-    land: Land, scanner: Scanner, sweep: rays.Sweep, pulses: NDArray, heights: NDArray, tags: NDArray
+    rng: Rng,
+    target: Target,
+    scanner: Scanner,
+    receiver: intensity.Receiver,
+    sweep: rays.Sweep,
+    pulses: NDArray,
+    hits: Hits,
 ) -> Scene:
-    room = np.count_nonzero(heights > NO_HIT)
-    xyz, found = np.empty((room, 3)), np.empty((3, room), np.int32)
+    room = len(pulses) * scanner.most_returns
+    xyz, found = np.empty((room, 3)), np.empty((4, room), np.uint32)
     count = rays.collect_returns(
-        sweep, pulses, heights, tags, scanner.dead_zone, scanner.most_returns, land.width / 2, xyz, found
-    )
-    xyz, (tag, number, returns) = xyz[:count], found[:, :count]
-    plants = np.flatnonzero(tag & (2**CLASS_BITS - 1) == int(SurveyClass.VEGETATION))
-    x, y, z = xyz.take(plants, axis=0).T
-    tag[plants[z - land.levels(x, y) < scanner.ground_band]] = SurveyClass.GROUND
-    return Scene(
-        xyz=xyz,
-        codes=(tag & (2**CLASS_BITS - 1)).astype(np.uint16),
-        columns={
-            "instance": (tag >> CLASS_BITS).astype(np.uint32),
-            "return_number": number.astype(np.uint8),
-            "number_of_returns": returns.astype(np.uint8),
-        },
-    )
+        sweep, pulses, *hits, target.terrain, scanner.dead_zone, scanner.most_returns, target.width / 2,
+        scanner.ground_band, rng.seed(), xyz, found,
+    )  # fmt: skip
+    tag, number, returns, strength = found[:, :count]
+    return labelled(xyz[:count], tag, number, returns, receiver.record(rng, strength))
 
 
 def _blur(rng: Rng, xyz: NDArray[np.float64], sweep: rays.Sweep, noise: float, offset: NDArray) -> None:
@@ -233,33 +261,3 @@ def _blur(rng: Rng, xyz: NDArray[np.float64], sweep: rays.Sweep, noise: float, o
     error = rng.arrays.standard_normal(len(xyz), np.float32) * noise
     for axis, lean in enumerate((sweep.lean_x, sweep.lean_y, 1.0)):
         xyz[:, axis] += error * lean + float(offset[axis])
-
-
-def _with_outliers(rng: Rng, scene: Scene) -> Scene:
-    """Turn some returns into birds and haze above, and into reflections below, singly and in clusters."""
-    if not len(scene):
-        return scene
-    xyz, arrays = scene.xyz, rng.arrays
-
-    def move(rows: NDArray[np.int64], heights: NDArray[np.float64]) -> None:
-        xyz[rows, 2] += heights
-        scene.codes[rows], scene.columns["instance"][rows] = SurveyClass.NOISE, 0
-
-    def some() -> NDArray[np.int64]:
-        return arrays.integers(len(scene), size=1 + int(len(scene) * rng.log_uniform(*OUTLIER_SHARE)))
-
-    ground = scene.codes == int(SurveyClass.GROUND)
-    if rng.chance(OUTLIER_CHANCE):
-        rows = some()
-        move(rows, 25 + arrays.exponential(rng.log_uniform(10, 150), len(rows)))
-    if rng.chance(OUTLIER_CHANCE):
-        rows = some()
-        rows = rows[ground[rows]]
-        move(rows, -1 - arrays.exponential(rng.log_uniform(1, 20), len(rows)))
-    if rng.chance(OUTLIER_CHANCE / 2):
-        for centre in arrays.integers(len(scene), size=rng.count(1, 3)):
-            near = np.hypot(xyz[:, 0] - xyz[centre, 0], xyz[:, 1] - xyz[centre, 1]) < rng.log_uniform(1, 6)
-            rows = arrays.permutation(np.flatnonzero(near & ground))[: rng.count(3, 40)]
-            depth = rng.log_uniform(2, 35)
-            move(rows, -depth * (1 + rng.uniform(0, 0.5) * arrays.random(len(rows))))
-    return scene

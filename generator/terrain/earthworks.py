@@ -10,6 +10,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from fractalgen.generator.support.interpolation import bilinear
+
 Raster = NDArray[np.float32]
 
 LONGEST_BANK = 30.0
@@ -19,14 +21,8 @@ LONGEST_BANK = 30.0
 @njit(cache=True, fastmath=True)
 def height_at(height: Raster, cell: float, x: float, y: float) -> float:
     """Bilinear height; level beyond the raster's edge."""
-    last = height.shape[0] - 1
-    u = min(max(x / cell + last / 2, 0.0), last - 1e-6)
-    v = min(max(y / cell + last / 2, 0.0), last - 1e-6)
-    column, row = int(u), int(v)
-    u, v = u - column, v - row
-    south = height[row, column] * (1 - u) + height[row, column + 1] * u
-    north = height[row + 1, column] * (1 - u) + height[row + 1, column + 1] * u
-    return south * (1 - v) + north * v
+    middle = (len(height) - 1) / 2
+    return bilinear(height, x / cell + middle, y / cell + middle)
 
 
 @njit(cache=True)

@@ -103,6 +103,28 @@ class Land:
         """Each cell's distance from the centre in a direction."""
         return math.cos(yaw) * self.axis + math.sin(yaw) * self.axis[:, None]
 
+    def gradient(self) -> Raster:
+        """Each cell's steepness, as rise over run."""
+        north, east = np.gradient(self.height, self.cell)
+        return np.sqrt(north * north + east * east)
+
+    def patches(self, rng: Rng, share: float) -> NDArray[np.bool_]:
+        """A mask of about this share of the wild land."""
+        wild = self.use == float(Use.WILD)
+        if share >= 1:
+            return wild
+        noise = self.noise(rng, rng.log_uniform(20, 150))
+        sample = np.sort(noise[::8, ::8], axis=None)
+        return wild & (noise < sample[int(share * len(sample))])
+
+    def scatter(self, rng: Rng, spacing: float, mask: NDArray[np.bool_]) -> tuple[NDArray, NDArray]:
+        """The x and y of the points of a shaken grid that fall on the mask."""
+        axis = np.arange(-self.half, self.half, spacing)
+        x, y = rng.arrays.uniform(-0.6, 0.6, (2, len(axis), len(axis))) * spacing
+        x, y = (x + axis).ravel(), (y + axis[:, None]).ravel()
+        inside = self.values(mask, x, y)
+        return x[inside], y[inside]
+
     def noise(self, rng: Rng, wavelength: float) -> Raster:
         """Smooth noise with a standard deviation of about 1."""
         knots = min(int(4 * self.half / wavelength), self.size) + 4

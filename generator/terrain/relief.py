@@ -26,10 +26,12 @@ RAIN_CHANCE = 0.5
 SCREE_CHANCE = 0.3
 ROUGHNESS = {9.0: (0.01, 0.2), 2.0: (0.004, 0.05)}
 """For each wavelength, the range of the height of bumps on level land. Metres."""
-CRAGS = (0.02, 0.5)
+CRAGS = (0.03, 0.8)
 """The same for faces steeper than ``ROCK``."""
 ROCK = 0.9
-WEAR = (0.004, 0.035)
+WEAR = (0.003, 0.035)
+STEEPEST_BUMP = 0.07
+"""The greatest height of a bump over its wavelength."""
 
 
 def raise_relief(land: Land, rng: Rng, gradient: float, tilt_share: float, uphill: float) -> None:
@@ -52,17 +54,19 @@ def raise_relief(land: Land, rng: Rng, gradient: float, tilt_share: float, uphil
     land.height += land.resampled(height)
 
 
-def roughen(land: Land, rng: Rng, gradient: float) -> None:
-    """Add bumps, in patches and larger on steep land, and crags where it is bare rock."""
-    rock = np.clip(np.hypot(*np.gradient(land.height, land.cell)) - ROCK, 0, 2)
+def roughen(land: Land, rng: Rng, gradient: float, roughness: float = 1.0) -> None:
+    """Add bumps, in patches and larger on steep land, and crags where it is bare rock.
+
+    ``roughness`` multiplies the bumps, as on a forest floor.
+    """
+    rock = np.clip(land.gradient() - ROCK, 0, 2)
     if rock.any():
         crags = np.abs(land.noise(rng, rng.uniform(2, 8))) - 0.8 + 0.4 * land.noise(rng, 1.2)
         land.height += crags * rock * rng.log_uniform(*CRAGS)
     patches = np.clip(land.noise(rng, 50) * 0.6 + 1, 0.1, None)
     for wavelength, heights in ROUGHNESS.items():
-        land.height += (
-            land.noise(rng, wavelength) * patches * (rng.log_uniform(*heights) * (1 + 3 * gradient))
-        )
+        height = min(rng.log_uniform(*heights) * (1 + 3 * gradient) * roughness, STEEPEST_BUMP * wavelength)
+        land.height += land.noise(rng, wavelength) * patches * height
 
 
 def wear(land: Land, rng: Rng) -> None:
