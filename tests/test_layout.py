@@ -1,4 +1,5 @@
 import ast
+import importlib
 import subprocess
 import sys
 import tomllib
@@ -82,3 +83,17 @@ def test_help_imports_nothing_heavy(words):
     done = subprocess.run(run, capture_output=True, text=True, check=True)
     imported = {line.split()[-1] for line in done.stderr.splitlines()}
     assert imported & {"click", "numpy", "numba", "torch", "dask"} == {"click"}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("generator.build.build", "generator.io.scene.Box", "generator.io.shards.Shards"),
+        *("generator.plot.draw", "generator.recipes.make_assets", "generator.recipes.make_scene"),
+        *("trainer.data.dataset.SceneDataset", "trainer.jobs.evaluate.evaluate"),
+        *("trainer.jobs.finetune.finetune", "trainer.jobs.predict.classify", "trainer.jobs.predict.predict"),
+    ],
+)
+def test_a_released_name_is_defined_where_its_docs_imported_it(name):
+    module, _, attribute = f"fractalgen.{name}".rpartition(".")
+    assert getattr(importlib.import_module(module), attribute).__module__ == module
