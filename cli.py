@@ -13,6 +13,7 @@ import click
 from fractalgen.trainer.features import FEATURES
 from fractalgen.trainer.models import BACKBONES
 from fractalgen.trainer.models.allocator import keep_freed_memory
+from fractalgen.trainer.objectives import OBJECTIVES
 
 _TRAIN_EXTRA = ("torch", "safetensors", "tensorboard", "rasterio")
 _PATH = click.Path(path_type=Path)
@@ -186,11 +187,7 @@ def export(**options: Any) -> None:
 @main.command()
 @click.option("--shards", required=True, metavar="DIR")
 @_run
-@click.option(
-    "--objective",
-    type=click.Choice(("supervised", "classification", "pointcontrast", "csc")),
-    default="supervised",
-)
+@click.option("--objective", type=click.Choice(OBJECTIVES), default="supervised")
 @click.option("--init", metavar="RUN|FILE|shipped|none", default="none", help="Weights to start from.")
 @_training
 def pretrain(**options: Any) -> None:
@@ -268,7 +265,7 @@ def predict(**options: Any) -> None:
 )
 @_device
 def study(**options: Any) -> None:
-    """Compare starts, backbones and shares of labels."""
+    """Compare initialisations, backbones and shares of labels."""
     from fractalgen.trainer.jobs.study import study
 
     click.echo(study(**options), nl=False)

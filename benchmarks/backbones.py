@@ -96,7 +96,7 @@ def training(shards: Shards, model: Supervised, config: TrainConfig, device: tor
         batches = stream.batches(range(steps), device, workers if steps > 1 else 0)
         for step in range(steps):
             points = 0
-            for batch in islice(batches, stream.passes):
+            for batch in islice(batches, stream.micro_batches):
                 model(batch, rng).loss.backward()
                 points += sum(batch.sizes)
             optimisers.clip().item()  # the loop waits for the device here too

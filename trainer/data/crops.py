@@ -82,7 +82,7 @@ class Crops:
 
     def _scene(self, number: int, rng: np.random.Generator) -> int:
         """Real tiles are drawn by weight. Generated scenes are alike, so each epoch visits each one once."""
-        if not self._generated:
+        if not self.shards.manifest.generated:
             return self.scenes[_draw(self._scene_weights, rng)]
         count = len(self.scenes)
         epoch, place = divmod(number, count)
@@ -119,15 +119,11 @@ class Crops:
         grid = self._grids.get(index) or scene_floor(
             self.shards, index, FLOOR_CELLS * self.spec.cell, self._hidden
         )
-        if index not in self._grids and not self._generated:
+        if index not in self._grids and not self.shards.manifest.generated:
             self._grids[index] = grid
             while sum(kept.bytes for kept in self._grids.values()) > _GRID_BYTES:
                 del self._grids[next(iter(self._grids))]
         return grid
-
-    @property
-    def _generated(self) -> bool:
-        return "recipe" in self.shards.manifest.source
 
     @cached_property
     def _hidden(self) -> list[int]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from fractalgen.generator.support.cluster import isolated_spawn
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.data.batch import Batch
 from fractalgen.trainer.data.crops import Crops
@@ -13,7 +14,7 @@ from fractalgen.trainer.data.crops import Crops
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Stream(Dataset):
-    """Each step takes the next ``batch`` crops, deals them to the ranks, and cuts a rank's into passes."""
+    """Each step takes the next ``batch`` crops, and splits them among the ranks and their micro-batches."""
 
     crops: Crops
     batch: int
@@ -22,32 +23,36 @@ class Stream(Dataset):
     ranks: int = 1
 
     @property
-    def passes(self) -> int:
-        """Forward and backward passes of this rank in a step."""
+    def micro_batches(self) -> int:
+        """The number of micro-batches that this rank runs in a step."""
         return -(-len(range(self.rank, self.batch, self.ranks)) // self.micro_batch)
+
+    def places(self, micro_batch: int) -> range:
+        """Which of a step's crops one of this rank's micro-batches holds."""
+        return range(self.rank + micro_batch * self.ranks, self.batch, self.ranks * self.micro_batches)
 
     def __getitem__(self, item: int) -> Batch | FractalgenError:
         """An error is returned, since the loader would raise it again with a traceback in its message."""
-        step, part = divmod(item, self.passes)
-        numbers = range(step * self.batch, (step + 1) * self.batch)[self.rank :: self.ranks][
-            part :: self.passes
-        ]
+        step, part = divmod(item, self.micro_batches)
+        numbers = [step * self.batch + place for place in self.places(part)]
         try:
             return Batch.of([self.crops[number] for number in numbers])
         except FractalgenError as error:
             return error
 
     def batches(self, steps: range, device: torch.device, workers: int) -> Iterator[Batch]:
-        """``passes`` batches for each step, on the device, read ahead by so many processes."""
+        """The micro-batches of these steps, on the device, prefetched by ``workers`` processes."""
         loader = DataLoader(
             self,
             batch_size=None,
-            sampler=range(steps.start * self.passes, steps.stop * self.passes),
+            sampler=range(steps.start * self.micro_batches, steps.stop * self.micro_batches),
             num_workers=workers,
             multiprocessing_context="spawn" if workers else None,
             pin_memory=device.type == "cuda",
         )
-        for batch in loader:
+        with isolated_spawn():
+            batches = iter(loader)
+        for batch in batches:
             if isinstance(batch, FractalgenError):
                 raise batch
             yield batch.to(device)

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, TypeVar
 from fractalgen.generator.support.config import override, read_toml, require
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.models import BACKBONES
-from fractalgen.trainer.training.initialisation import ObjectiveName
+from fractalgen.trainer.objectives import ObjectiveName
 
 Entry = TypeVar("Entry")
 
@@ -21,7 +21,7 @@ class Data:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Labels:
+class LabelShare:
     """A share of the training labels: named scenes, or a fraction."""
 
     tiles: tuple[str, ...] = ()
@@ -32,10 +32,10 @@ class Labels:
 
 
 @dataclass(frozen=True, kw_only=True)
-class StartPlan:
-    """Where first weights come from: a recipe, a data set, a file, or nowhere."""
+class InitPlan:
+    """An entry of ``starts``: the initial weights come from a recipe, a data set or a file, or are random."""
 
-    recipe: Literal["survey", "paper", "cad"] | None = None
+    recipe: str | None = None
     scenes: int = 1000
     meshes: str | None = None
     data: Data = field(default_factory=Data)
@@ -62,13 +62,13 @@ class StartPlan:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Grid:
+class Sweep:
     data: Data = field(default_factory=Data)
     split: Literal["val", "test"] = "test"
     models: tuple[str, ...] = BACKBONES[:1]
     seeds: tuple[int, ...] = (0,)
     rates: tuple[float, ...] = ()
-    """Each start takes the best of these on validation, with the first labels and the first seed."""
+    """Learning rates. Each initialisation takes the best on validation, with the first labels and seed."""
     preset: str | None = None
 
     def __post_init__(self) -> None:
@@ -80,28 +80,28 @@ class Grid:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """``pretrain`` and ``finetune`` are training settings, the same for every start."""
+    """``pretrain`` and ``finetune`` are training settings, the same for every initialisation."""
 
-    grid: Grid
-    starts: Mapping[str, StartPlan]
-    labels: Mapping[str, Labels]
+    sweep: Sweep
+    starts: Mapping[str, InitPlan]
+    labels: Mapping[str, LabelShare]
     pretrain: Mapping[str, Any]
     finetune: Mapping[str, Any]
 
     @classmethod
-    def read(cls, path: Path, data: Path | None) -> Self:
-        table = read_toml(path)
+    def read(cls, file: str | Path | Mapping[str, Any], data: str | Path | None) -> Self:
+        table, where = (dict(file), "the study") if isinstance(file, Mapping) else (read_toml(file), file)
         try:
             stages = {stage: _table(table.pop(stage, {}), stage) for stage in ("pretrain", "finetune")}
             for name in ("seed", "tiles", "fraction"):
                 require(name not in stages["finetune"], f"finetune.{name}", "set", "left to seeds and labels")
-            starts = _entries(StartPlan(), table.pop("starts", {"scratch": {}}), "starts")
-            labels = _entries(Labels(), table.pop("labels", {"all": {}}), "labels")
-            grid = override(override(Grid(), table), {"data": {"path": str(data)}} if data else {})
-            require(bool(grid.data.path), "data.path", "", "a folder, unless --data gives one")
+            starts = _entries(InitPlan(), table.pop("starts", {"scratch": {}}), "starts")
+            labels = _entries(LabelShare(), table.pop("labels", {"all": {}}), "labels")
+            sweep = override(override(Sweep(), table), {"data": {"path": str(data)}} if data else {})
+            require(bool(sweep.data.path), "data.path", "", "a folder, unless --data gives one")
         except FractalgenError as error:
-            raise FractalgenError(f"{path}: {error}") from error
-        return cls(grid=grid, starts=starts, labels=labels, **stages)
+            raise FractalgenError(f"{where}: {error}") from error
+        return cls(sweep=sweep, starts=starts, labels=labels, **stages)
 
 
 def _table(value: Any, name: str) -> Mapping[str, Any]:

@@ -16,7 +16,7 @@ OUTPUTS = ("table.md", "table.csv", "runs.csv", "labels.png")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result:
+class StudyRun:
     """One run. ``start_digest`` and ``digest`` are the SHA-256 of its first and its kept weights."""
 
     model: str
@@ -30,12 +30,22 @@ class Result:
     digest: str
 
 
+@dataclass(frozen=True)
+class StudyResult:
+    """Every run of a study, and the Markdown table of their mean scores."""
+
+    runs: tuple[StudyRun, ...]
+    table: str
+
+    def __str__(self) -> str:
+        return self.table
+
+
 Cells = dict[tuple[str, str], dict[str, tuple[float, float, int]]]
-"""By model and start, then by labels: the mean mIoU, its standard deviation over seeds, and the runs."""
+"""By model and initialisation, then by labels: the mean mIoU, its deviation over seeds, and the runs."""
 
 
-def write_report(results: Sequence[Result], out: Path) -> str:
-    """Write the files, and return the Markdown table."""
+def write_report(results: Sequence[StudyRun], out: Path) -> StudyResult:
     scores: dict[tuple[str, str], dict[str, list[float]]] = {}
     for result in results:
         scores.setdefault((result.model, result.start), {}).setdefault(result.labels, []).append(result.miou)
@@ -55,12 +65,12 @@ def write_report(results: Sequence[Result], out: Path) -> str:
     contents = (
         table.encode(),
         _csv([("model", "start", "labels", "miou", "deviation", "runs"), *means]),
-        _csv([tuple(field.name for field in fields(Result)), *map(astuple, results)]),
+        _csv([tuple(field.name for field in fields(StudyRun)), *map(astuple, results)]),
         _plot(cells),
     )
     for name, content in zip(OUTPUTS, contents, strict=True):
         Folder(out).write(name, content)
-    return table
+    return StudyResult(tuple(results), table)
 
 
 def _markdown(cells: Cells) -> str:

@@ -1,38 +1,32 @@
 """``fractalgen pretrain``."""
 
 from pathlib import Path
-from typing import Any, get_args
+from typing import Unpack
 
 from fractalgen.generator.io.shards import Shards
-from fractalgen.generator.support.config import require
-from fractalgen.trainer.training.config import settings
-from fractalgen.trainer.training.distributed import joined
-from fractalgen.trainer.training.initialisation import ObjectiveName
-from fractalgen.trainer.training.train import train
-from fractalgen.trainer.weights.format import Weights
+from fractalgen.trainer.objectives import ObjectiveName
+from fractalgen.trainer.training.config import TrainOptions, settings
+from fractalgen.trainer.training.distributed import process_group
+from fractalgen.trainer.training.initialisation import initial_weights
+from fractalgen.trainer.training.train import TrainingResult, train
 
 
 def pretrain(
-    shards: str | Path,
+    shards: str | Path | Shards,
     out: str | Path,
     *,
     objective: ObjectiveName = "supervised",
     init: str | Path = "none",
     device: str | None = None,
-    **options: Any,
-) -> None:
+    **options: Unpack[TrainOptions],
+) -> TrainingResult:
     """Train a model on shards into the folder ``out``, or continue the run there.
 
     Args:
-        options: ``model``, ``preset``, ``config``, ``features``, and any field of ``TrainConfig``.
+        init: A run, a weights file, "shipped" or "none".
     """
-    require(
-        objective in get_args(ObjectiveName),
-        "objective",
-        objective,
-        f"one of {', '.join(get_args(ObjectiveName))}",
-    )
-    data, start = Shards(shards), None if init == "none" else Weights.load(init)
-    with joined(device) as group:
-        config = settings("pretrain", data.manifest, group.device.type, start, **options)
-        train(data, Path(out), objective, config, start, group)
+    data, run = shards if isinstance(shards, Shards) else Shards(shards), Path(out).expanduser()
+    weights = initial_weights(init, run)
+    with process_group(device) as group:
+        config = settings("pretrain", data.manifest, group.device.type, weights, **options)
+        return train(data, run, objective, config, weights, group)

@@ -17,7 +17,7 @@ class Linear(nn.Linear):
 
 
 class Norm(nn.BatchNorm1d):
-    """Batch norm, an optional residual, then a leaky ReLU: slope 0 is ReLU and slope 1 is none."""
+    """BatchNorm, an optional residual, then a leaky ReLU: slope 0 is ReLU and slope 1 is none."""
 
     def __init__(self, width: int, slope: float) -> None:
         super().__init__(width, momentum=0.03)
@@ -70,7 +70,7 @@ class DenseWithCloud(Dense):
 
 
 class EdgeMax(nn.Module):
-    """What follows the first linear layer over a neighbourhood: a norm, ``Dense`` layers, the maximum."""
+    """What follows the first linear layer over a neighbourhood: BatchNorm, ``Dense`` layers, the maximum."""
 
     def __init__(self, widths: Sequence[int], slope: float, bias: bool = False) -> None:
         super().__init__()
@@ -88,7 +88,7 @@ class EdgeMax(nn.Module):
 class ByFeature(nn.Module):
     """A (*leading, features, outputs) weight, kept as one parameter for each named feature.
 
-    Weights then carry over to data with other features: see ``checkpoint.transfer``.
+    Weights then carry over to data with other features: see ``weights.format.transfer``.
     """
 
     def __init__(self, widths: Mapping[str, int], outputs: int, leading: tuple[int, ...] = ()) -> None:

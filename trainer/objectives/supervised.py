@@ -15,29 +15,35 @@ from fractalgen.trainer.models.layers import Linear
 from fractalgen.trainer.objectives.objective import Loss, Objective
 
 _LOGITS_A_POINT = 64
-"""With more rows than this in the head, the loss takes a sample of the points, so its cost stays level."""
+"""With more logits than this, the loss takes a sample of the points, so that its cost stays constant."""
 
 
 class Supervised(Objective):
-    """``rows`` gives the class of each row of the head; a class's probability is the sum of its rows'."""
+    """``logit_classes`` gives the class of each logit. A class with several sums their probabilities."""
 
     head: Linear
-    rows: Tensor
+    logit_classes: Tensor
 
     def __init__(
-        self, backbone: Backbone, augmentation: AugmentConfig, dtype: torch.dtype, rows: Sequence[int]
+        self,
+        backbone: Backbone,
+        augmentation: AugmentConfig,
+        dtype: torch.dtype,
+        logit_classes: Sequence[int],
     ) -> None:
         super().__init__(backbone, augmentation, dtype)
-        self.head = Linear(backbone.width, len(rows))
-        self.register_buffer("rows", torch.tensor(rows, dtype=torch.int32), persistent=False)
+        self.head = Linear(backbone.width, len(logit_classes))
+        self.register_buffer(
+            "logit_classes", torch.tensor(logit_classes, dtype=torch.int32), persistent=False
+        )
 
     def forward(self, batch: Batch, rng: np.random.Generator) -> Loss:
         features, penalty = self.backbone(self.view(batch, rng))
-        stride = min(-(-len(self.rows) // _LOGITS_A_POINT), len(features))
+        stride = min(-(-len(self.logit_classes) // _LOGITS_A_POINT), len(features))
         sample = slice(int(rng.integers(stride)), None, stride)
         labels = batch.labels[sample]
         probabilities = row_probabilities(self.head, features[sample])
-        right = (probabilities * (self.rows[:, None] == labels)).sum(0)
+        right = (probabilities * (self.logit_classes[:, None] == labels)).sum(0)
         labelled = labels != IGNORED
         count = labelled.sum().clamp(min=1)
         loss = -((right + math.exp(-30)).log() * labelled).sum() / count
@@ -45,5 +51,5 @@ class Supervised(Objective):
 
 
 def row_probabilities(head: Linear, features: Tensor) -> Tensor:
-    """(rows, n) float32: with the points along the last axis, a short softmax vectorises."""
+    """(logits, n) float32. With the points along the last axis, a short softmax vectorises."""
     return head(features).T.to(torch.float32, memory_format=torch.contiguous_format).softmax(0)

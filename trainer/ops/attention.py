@@ -1,4 +1,4 @@
-"""Vector attention (Zhao et al. 2021, equations 3 and 4), with the exact batch statistics of its norms."""
+"""Vector attention (Zhao et al. 2021, equations 3 and 4), with exact BatchNorm statistics."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -45,14 +45,21 @@ class Stencil:
 
 def kpconv(values: Tensor, weight: Tensor, stencil: Stencil) -> Tensor:
     """Convolve (n, c) values with a (k, c, d) float32 weight: (q, d), in the values' type."""
+    check_width(values, weight)
     _, inputs, outputs = weight.shape
-    if values.shape[1] != inputs:  # the kernels would write past their buffers
-        raise ValueError(f"the values have {values.shape[1]} channels, and the weight takes {inputs}")
     spare_inputs, spare_outputs = -inputs % CHANNEL_MULTIPLE, -outputs % CHANNEL_MULTIPLE
     if spare_inputs or spare_outputs:
         weight = functional.pad(weight, (0, spare_outputs, 0, spare_inputs))
         return kpconv(functional.pad(values, (0, spare_inputs)), weight, stencil)[:, :outputs]
     return _Convolution.apply(values.contiguous(), weight, stencil)
+
+
+def check_width(values: Tensor, weight: Tensor) -> None:
+    """The aggregation kernels check no bounds, and would write past their buffers."""
+    if values.shape[1] != weight.shape[1]:
+        raise ValueError(
+            f"the values have {values.shape[1]} channels, and the weight takes {weight.shape[1]}"
+        )
 
 
 def _aggregated(values: Tensor, influences: Any, rows: int, points: int) -> Iterator[tuple[slice, Tensor]]:

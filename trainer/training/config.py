@@ -1,9 +1,9 @@
 """The settings of a training run, and the presets that fill them in."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypedDict, Unpack, get_args
 
 from fractalgen.generator.io.scene import Scale
 from fractalgen.generator.io.shards.manifest import Manifest
@@ -11,12 +11,15 @@ from fractalgen.generator.support.config import load_config, override, read_toml
 from fractalgen.trainer.data.augment import AugmentConfig
 from fractalgen.trainer.data.spec import ModelSpec
 from fractalgen.trainer.features import columns_read, columns_required, declared
+from fractalgen.trainer.inference.class_mapping import match
 from fractalgen.trainer.models import BACKBONES, backbone_class
 from fractalgen.trainer.models.device import Precision
 from fractalgen.trainer.weights.format import Weights
 
 Stage = Literal["pretrain", "finetune"]
-Table = Mapping[str, Any]
+OptimiserName = Literal["muon", "adamw", "sgd"]
+Schedule = Literal["linear", "steps", "constant"]
+Settings = Mapping[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,24 +28,24 @@ class TrainConfig:
     augment: AugmentConfig = field(default_factory=AugmentConfig)
     steps: int = 1000
     epochs: float | None = None
-    """In place of ``steps``: so many times the training points, counting each crop as full."""
+    """Replaces ``steps``: the number of times that the training points are seen, if every crop is full."""
     batch: int = 4
     """Crops a step, over all processes."""
     micro_batch: int | None = None
-    """Crops a pass, whose gradients add up to a step's. By default, what fits the memory."""
-    optimiser: Literal["muon", "adamw", "sgd"] = "muon"
+    """Crops that run at once; their gradients accumulate over a step. By default, as many as fit."""
+    optimiser: OptimiserName = "muon"
     lr: float = 0.006
     weight_decay: float = 0.02
     warmup: float = 0.04
-    """The share of the run over which the rate rises."""
-    schedule: Literal["linear", "steps", "constant"] = "linear"
-    """After the warm-up: down to zero, down by 0.3 at each of 2/9, 4/9, 6/9 and 8/9 of the run, or level."""
+    """The share of the run over which the learning rate rises."""
+    schedule: Schedule = "linear"
+    """After the warm-up: down to zero, down by 0.3 at each of 2/9, 4/9, 6/9 and 8/9 of the run, or constant."""
     clip: float = 5.0
     """The greatest norm of a step's gradient."""
     balance: float = 0.5
     """How much more often crops are centred on rare classes: 0 not at all, 1 until all are alike."""
     keep_head: bool = True
-    """Whether a start of the same scale keeps its head's rows for the classes that match."""
+    """Whether initial weights of the same scale keep their logits for the classes that match."""
     fraction: float = 1.0
     """The share of the training labels to use."""
     tiles: tuple[str, ...] = ()
@@ -53,7 +56,7 @@ class TrainConfig:
     seed: int = 0
     precision: Precision = "auto"
     workers: int | None = None
-    """Processes that read ahead: by default none on a CPU, and up to 12 for each GPU."""
+    """Data loader processes: by default none on a CPU, and up to 12 for each GPU."""
 
     def __post_init__(self) -> None:
         declared(self.model.features)
@@ -68,16 +71,49 @@ class TrainConfig:
         require(0 < self.fraction <= 1, "fraction", self.fraction, "above 0 and at most 1")
 
 
-_PAPER: Table = {
+class TrainOptions(TypedDict, total=False):
+    """The keyword arguments of ``pretrain`` and ``finetune``. None leaves a setting as it is.
+
+    ``model`` is a backbone's name, ``config`` is a TOML file or its contents as a dict, and ``features`` is a
+    list of names or the text of ``--features``. The others are the fields of ``TrainConfig``.
+    """
+
+    preset: str | None
+    config: str | Path | Settings | None
+    model: str | None
+    features: str | Sequence[str] | None
+    augment: Settings | None
+    steps: int | None
+    epochs: float | None
+    batch: int | None
+    micro_batch: int | None
+    optimiser: OptimiserName | None
+    lr: float | None
+    weight_decay: float | None
+    warmup: float | None
+    schedule: Schedule | None
+    clip: float | None
+    balance: float | None
+    keep_head: bool | None
+    fraction: float | None
+    tiles: Sequence[str] | None
+    trusted: Sequence[str] | None
+    validations: int | None
+    seed: int | None
+    precision: Precision | None
+    workers: int | None
+
+
+_PAPER: Settings = {
     "batch": 64,
     "model": {"points": 40_000},
     "optimiser": "sgd",
     "weight_decay": 1e-3,
     "warmup": 0.0,
 }
-_DEBUG: Table = {"steps": 10, "batch": 2, "model": {"points": 2000}, "validations": 1}
-_BUILDING: Table = {"epochs": 100, "batch": 4, "keep_head": False}
-_SCHEDULES: Mapping[str, Mapping[Stage, Table]] = {
+_DEBUG: Settings = {"steps": 10, "batch": 2, "model": {"points": 2000}, "validations": 1}
+_BUILDING: Settings = {"epochs": 100, "batch": 4, "keep_head": False}
+_SCHEDULES: Mapping[str, Mapping[Stage, Settings]] = {
     "paper": {  # Shinohara: 1.8 million scene views, then 180 epochs
         "pretrain": {**_PAPER, "steps": 1_800_000 // 64, "lr": 0.004, "schedule": "constant"},
         "finetune": {**_PAPER, "epochs": 180, "lr": 0.01, "schedule": "steps", "keep_head": False},
@@ -85,60 +121,64 @@ _SCHEDULES: Mapping[str, Mapping[Stage, Table]] = {
     "building": {"pretrain": _BUILDING, "finetune": _BUILDING},  # Cao and Scaioni
     "debug": {"pretrain": _DEBUG, "finetune": _DEBUG},
 }
-_PRETRAINING: Mapping[str, Table] = {"cpu": {"steps": 4000}, "cuda": {"steps": 30_000, "batch": 16}}
+_PRETRAINING: Mapping[str, Settings] = {"cpu": {"steps": 4000}, "cuda": {"steps": 30_000, "batch": 16}}
 _TUNING_LR = 0.0005
-"""For a start that already knows the task's classes."""
+"""The default learning rate of fine-tuning when a trained head is kept."""
 
 
 def settings(
     stage: Stage,
     data: Manifest,
     device: str,
-    start: Weights | None,
+    init: Weights | None,
     *,
-    preset: str | None = None,
-    config: str | Path | Table | None = None,
-    model: str | None = None,
-    features: str | None = None,
-    **options: Any,
+    inherit_model: bool = True,
+    **options: Unpack[TrainOptions],
 ) -> TrainConfig:
-    """Each overrides the last: the data's scale, the start's model, the preset, ``config``, the options.
+    """Each overrides the last: the data's scale, the model of ``init``, the preset, ``config``, the options.
 
     Args:
         data: A default feature that it has no columns for is left out.
         device: "cpu" or "cuda".
-        config: A TOML file or a table.
-        options: Fields of ``TrainConfig``; None leaves one as it is.
+        inherit_model: Whether ``init`` also gives its cells, crops and features.
     """
+    asked: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    preset, config, model = (asked.pop(name, None) for name in ("preset", "config", "model"))
     presets = (*get_args(Scale), *_SCHEDULES)
     require(preset is None or preset in presets, "--preset", preset, f"one of {', '.join(presets)}")
-    scale = next((name for name in get_args(Scale) if name == preset), data.scale)
-    asked = {name: value for name, value in options.items() if value is not None}
+    scale = preset if preset in get_args(Scale) else data.scale
     asked["model"] = {} if model is None else {"name": model}
-    if features is not None:
-        asked["model"]["features"] = [
-            name for name in features.lower().replace(",", " ").split() if name != "none"
-        ]
-
+    if (features := asked.pop("features", None)) is not None:
+        names = features.lower().replace(",", " ").split() if isinstance(features, str) else features
+        asked["model"]["features"] = [name for name in names if name != "none"]
     table = config if isinstance(config, Mapping) else read_toml(config) if config else {}
 
     named = table["model"].get("name") if isinstance(table.get("model"), Mapping) else None
-    name = model or named or (start.spec.name if start else BACKBONES[0])
-    spec: dict[str, Any] = {"name": name, "scale": scale, **backbone_class(name).defaults[scale]._asdict()}
-    spec["features"] = _usable(spec["features"], columns_read, data)
-    if start and (start.spec.name, start.spec.scale) != (name, scale):
-        start = None
-    if start:
-        spec = asdict(start.spec) | {"features": _usable(start.spec.features, columns_required, data)}
+    name = model or named or (init.spec.name if init else BACKBONES[0])
+    if init and inherit_model and (init.spec.name, init.spec.scale) == (name, scale):
+        spec = asdict(init.spec) | {"features": _usable(init.spec.features, columns_required, data)}
+    else:
+        defaults = backbone_class(name).defaults[scale]
+        features = _usable(defaults.features, columns_read, data)
+        spec = {"name": name, "scale": scale, **defaults._asdict(), "features": features}
     base = override(TrainConfig(), {"model": spec, **(_PRETRAINING[device] if stage == "pretrain" else {})})
-    schedule = _SCHEDULES.get(preset or "", {}).get(stage, {})
-    keeps_head = asked.get("keep_head", table.get("keep_head", schedule.get("keep_head", True)))
-    if start and start.classes and keeps_head and stage == "finetune":
-        base = override(base, {"lr": _TUNING_LR})
-    base = override(base, schedule)
+    base = override(base, schedule := _SCHEDULES.get(preset, {}).get(stage, {}))
     chosen = override(base, table) if isinstance(config, Mapping) else load_config(base, config)
     steps_chosen = "steps" in asked or ("steps" in table and "epochs" not in table)
-    return override(chosen, asked | ({"epochs": None} if steps_chosen else {}))
+    chosen = override(chosen, asked | ({"epochs": None} if steps_chosen else {}))
+    tuning = stage == "finetune" and kept_logits(init, chosen, data)
+    return replace(chosen, lr=_TUNING_LR) if tuning and "lr" not in {*schedule, *table, *asked} else chosen
+
+
+def kept_logits(init: Weights | None, config: TrainConfig, data: Manifest) -> list[tuple[int, int]]:
+    """Pairs of a logit of ``init`` and the class of the data that it now serves; none for a new head.
+
+    This one decision sets the head, the default learning rate, and whether BatchNorm statistics are frozen.
+    """
+    if not (init and init.classes and config.keep_head and init.spec.scale == config.model.scale):
+        return []
+    matches = match(init.classes, init.trusted, data.classes, asprs=data.asprs_codes)
+    return [(logit, index) for logit, old in enumerate(init.rows) for index in matches[old]]
 
 
 def _usable(

@@ -1,10 +1,9 @@
 """The training loop."""
 
 import math
-import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
@@ -14,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from fractalgen.generator.support.cluster import local_workers
 from fractalgen.generator.support.console import progress, say
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.data.batch import Batch
@@ -27,9 +27,9 @@ from fractalgen.trainer.weights.format import WEIGHTS, Weights, load_strictly
 
 CHECKPOINT_SECONDS = 60.0
 _LOG_STEPS = 10
-_SETTLING = 0.3
-"""A backbone that sees whole crops comes to lean on the statistics of its few crops a batch, which inference
-does not have. So for this last share of a run, its norms use their running statistics."""
+_FROZEN_SHARE = 0.3
+"""A backbone that sees whole crops learns to rely on the batch statistics of its few crops, which inference
+does not have. Its BatchNorm statistics are therefore frozen for this last share of a run."""
 _WORKERS_A_GPU = 12
 _AUGMENTING = 2
 """Keeps these random streams apart from those that choose the crops."""
@@ -43,8 +43,8 @@ class Training:
     Attributes:
         weights: Describes the model; its tensors are filled in when it is saved.
         validate: Gives the mIoU of some weights, alike on all ranks. Without it, the last are kept.
-        tuning: Whether the start has a trained head. It may then be the best itself, and its norms keep their
-            statistics, which a few tiles would make their own.
+        tuning: Whether a trained head is kept. The initial weights are then validated too, and BatchNorm
+            statistics are frozen, because statistics from a few tiles generalise poorly.
     """
 
     objective: Objective
@@ -56,7 +56,8 @@ class Training:
     validate: Callable[[Weights], float] | None = None
     tuning: bool = False
 
-    def run(self) -> None:
+    def run(self) -> float | None:
+        """Train to the last step, and return the best validation mIoU, if there is validation."""
         config, group = self.config, self.group
         self.objective.to(group.device).train()
         optimisers = Optimisers(self.objective, config, self.objective.dtype)
@@ -68,7 +69,7 @@ class Training:
             raise FractalgenError(f"the processes see different checkpoints in {self.out}; share that folder")
         if first >= config.steps:
             self._say(f"{self.out} has finished its {first:,} steps")
-            return
+            return best
         model = DistributedDataParallel(self.objective) if group.size > 1 else self.objective
         batches = self.stream.batches(range(first, config.steps), group.device, self._workers())
         validations = {
@@ -85,7 +86,7 @@ class Training:
             meter, note, saved = _Meter(), "", time.monotonic()
             for done in range(first + 1, config.steps + 1):
                 started = time.perf_counter()
-                self._set_norms(done)
+                self._freeze_batch_norm(done)
                 sums = self._gradient(model, batches, done - 1)
                 sums = torch.cat([group.all_reduce(sums), optimisers.clip()[None]])
                 optimisers.step(done - 1)  # before the host waits; a bad step is never saved
@@ -101,7 +102,7 @@ class Training:
                     means = meter.recent()
                     note = _NOTE.format(**means)
                     if log:
-                        log.add(done, lr=optimisers.rate(done - 1), **means)
+                        log.add(done, lr=optimisers.learning_rate(done - 1), **means)
                     if done == (first // _LOG_STEPS + 3) * _LOG_STEPS:
                         left = (config.steps - done) * points / means["points_per_second"]
                         self._say(f"expected time: {timedelta(seconds=round(left))} more")
@@ -115,24 +116,27 @@ class Training:
                     advance(note=note)
         self._say(f"trained at {meter.speed:,.0f} input points a second, loading included")
         self._say(f"wrote {self.out / WEIGHTS}" + ("" if best is None else f", with {best:.2f} mIoU on val"))
+        return best
 
-    def _set_norms(self, step: int) -> None:
-        settling = not self.objective.backbone.local and step > (1 - _SETTLING) * self.config.steps
-        if settling or self.tuning:
+    def _freeze_batch_norm(self, step: int) -> None:
+        late = not self.objective.backbone.local and step > (1 - _FROZEN_SHARE) * self.config.steps
+        if late or self.tuning:
             for module in self.objective.modules():
                 if isinstance(module, nn.BatchNorm1d):
                     module.eval()
 
     def _gradient(self, model: nn.Module, batches: Iterator[Batch], step: int) -> Tensor:
-        """Add up a step's passes. Returns this rank's share of the loss and the accuracy, and its points."""
+        """Accumulate a step's gradient. Returns this rank's share of the loss, accuracy and points."""
         sums = torch.zeros(3, device=self.group.device)
-        for part in range(self.stream.passes):
+        for part in range(self.stream.micro_batches):
             batch = next(batches)
-            rng = np.random.default_rng([self.config.seed, step, self.group.rank, part, _AUGMENTING])
-            torch.manual_seed(rng.integers(2**63))  # for dropout
+            first = self.stream.places(part)[0]  # whichever rank holds these crops draws the same numbers
+            rng = np.random.default_rng([self.config.seed, step, 0, first, _AUGMENTING])
+            _seed_dropout(int(rng.integers(2**63)), self.group.device)
             share = len(batch.sizes) / self.config.batch
-            postponed = isinstance(model, DistributedDataParallel) and part + 1 < self.stream.passes
-            with _named_shortage(self.stream), model.no_sync() if postponed else nullcontext():  # type: ignore[operator]
+            with _explaining_out_of_memory(self.stream), ExitStack() as stack:
+                if isinstance(model, DistributedDataParallel) and part + 1 < self.stream.micro_batches:
+                    stack.enter_context(model.no_sync())
                 loss, accuracy = model(batch, rng)
                 (loss * (share * self.group.size)).backward()
             sums[:2] += torch.stack([loss.detach(), accuracy]) * share
@@ -157,7 +161,7 @@ class Training:
         """Keep the weights if they are the best so far, and return the best score."""
         if self.validate is None:
             return None
-        if self.group.size > 1:  # each rank has its own norm statistics, and the leader's are kept
+        if self.group.size > 1:  # each rank has its own BatchNorm statistics, and the first's are kept
             for buffer in self.objective.buffers():
                 torch.distributed.broadcast(buffer, 0)
         miou = self.validate(self._snapshot(step))
@@ -180,15 +184,20 @@ class Training:
     def _workers(self) -> int:
         if self.config.workers is not None or self.group.device.type == "cpu":
             return self.config.workers or 0
-        return min(_WORKERS_A_GPU, max((os.cpu_count() or 1) // torch.cuda.device_count() - 1, 1))
+        return min(_WORKERS_A_GPU, max(local_workers(None) // torch.cuda.device_count() - 1, 1))
 
     def _say(self, notice: str) -> None:
         if self.group.is_main:
             say(notice)
 
 
+def _seed_dropout(seed: int, device: torch.device) -> None:
+    """``torch.manual_seed`` would also seed the GPUs that this run does not use."""
+    (torch.cuda.manual_seed if device.type == "cuda" else torch.default_generator.manual_seed)(seed)
+
+
 @contextmanager
-def _named_shortage(stream: Stream) -> Iterator[None]:
+def _explaining_out_of_memory(stream: Stream) -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError as error:

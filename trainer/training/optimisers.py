@@ -1,4 +1,4 @@
-"""The optimisers of a run, their rates, and their state as plain tensors."""
+"""The optimisers of a run, their learning rates, and their state as plain tensors."""
 
 from collections.abc import Mapping
 
@@ -10,7 +10,7 @@ from fractalgen.trainer.training.config import TrainConfig
 from fractalgen.trainer.training.muon import Muon
 
 _OFFSET_RATE = 0.1
-"""The offsets of deformable kernels learn at this share of the rate."""
+"""The offsets of deformable kernels learn at this share of the learning rate."""
 _SGD_MOMENTUM = 0.98
 _STEP_FACTOR = 0.3
 _SMALLEST_MATRIX = 16
@@ -33,7 +33,7 @@ class Optimisers:
         self._all = [self._optimiser(muon, tensors, decay) for (muon, _, decay), tensors in groups.items()]
         self._shares = [share for _, share, _ in groups]
 
-    def rate(self, step: int) -> float:
+    def learning_rate(self, step: int) -> float:
         config, done = self._config, step / self._steps
         rise = min((step + 1) / max(config.warmup * self._steps, 1), 1)
         if config.schedule == "linear":
@@ -46,7 +46,7 @@ class Optimisers:
 
     def step(self, step: int) -> None:
         for optimiser, share in zip(self._all, self._shares, strict=True):
-            optimiser.param_groups[0]["lr"] = share * self.rate(step)
+            optimiser.param_groups[0]["lr"] = share * self.learning_rate(step)
             optimiser.step()
             optimiser.zero_grad()
 

@@ -10,9 +10,9 @@ from typing import Any
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
+from fractalgen.generator.support.claim import claim, difference
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.generator.support.folder import Folder
-from fractalgen.generator.support.lock import locked
 from fractalgen.trainer.weights.format import read_tensors, write_tensors
 
 SETTINGS = "run.json"
@@ -52,37 +52,23 @@ class Checkpoint:
 def claimed(run: Path, identity: Mapping[str, Any]) -> Iterator[None]:
     """Hold a folder that is new, or that holds the run which ``identity`` describes."""
     text = json.dumps(identity, indent=2)
-    _check(run, json.loads(text))
-    with locked(Folder(run)):
-        _check(run, json.loads(text))
-        Folder(run).write(SETTINGS, text.encode())
-        yield
 
-
-def _check(run: Path, identity: Mapping[str, Any]) -> None:
-    names = {name for name in Folder(run).names() if not name.startswith(".")}
-    if SETTINGS not in names:
-        if names:
-            raise FractalgenError(f"{run} holds other work ({min(names)}); choose an empty folder for --out")
-        return
-    try:
-        before = _flat(json.loads((run / SETTINGS).read_bytes()))
-    except ValueError as error:
-        raise FractalgenError(f"{run / SETTINGS} is not a run's settings; choose another --out") from error
-    for name, value in _flat(identity).items():
-        if before.get(name, value) != value:
+    def check() -> None:
+        try:
+            before = json.loads((run / SETTINGS).read_bytes())
+        except ValueError as error:
             raise FractalgenError(
-                f"{run} holds a run whose {name} is {before[name]!s:.80}, not {value!s:.80}; "
+                f"{run / SETTINGS} is not a run's settings; choose another --out"
+            ) from error
+        if differs := difference(before, json.loads(text), shared_only=True):
+            raise FractalgenError(
+                f"{run} holds a run with {differs}; "
                 "give the same options to continue it, or choose another --out"
             )
 
-
-def _flat(value: Any, name: str = "") -> dict[str, Any]:
-    if not isinstance(value, dict):
-        return {name: value}
-    return {
-        key: leaf for part in value for key, leaf in _flat(value[part], f"{name}.{part}".lstrip(".")).items()
-    }
+    with claim(Folder(run), SETTINGS, check):
+        Folder(run).write(SETTINGS, text.encode())
+        yield
 
 
 class Log:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -14,26 +14,41 @@ import torch
 from fractalgen.generator.io.classes import IGNORED
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.support.config import require
-from fractalgen.generator.support.console import say
+from fractalgen.generator.support.console import say, warn
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.data.crops import Crops, share_of_labels
-from fractalgen.trainer.data.scenes import has_asprs_codes
 from fractalgen.trainer.data.stream import Stream
 from fractalgen.trainer.evaluation.metrics import Scores, confusion
 from fractalgen.trainer.evaluation.scoring import Labeller
 from fractalgen.trainer.features import columns_read, columns_required, needs_heights
 from fractalgen.trainer.inference.blocks import Classifier
 from fractalgen.trainer.models.device import choose_dtype, crops_that_fit
+from fractalgen.trainer.objectives import OBJECTIVES, ObjectiveName
 from fractalgen.trainer.training.config import TrainConfig
 from fractalgen.trainer.training.distributed import ProcessGroup
-from fractalgen.trainer.training.initialisation import ObjectiveName, Start
+from fractalgen.trainer.training.initialisation import Initialisation, initialise
 from fractalgen.trainer.training.loop import Training
 from fractalgen.trainer.training.run import claimed
-from fractalgen.trainer.weights.format import Weights
+from fractalgen.trainer.weights.format import WEIGHTS, Weights
 
 _SOURCE = ("dataset", "recipe", "seed", "units")
 _VALIDATION_POINTS = 5_000_000
 """Of a larger validation split, an even sample of the blocks is scored."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingResult:
+    """A finished run.
+
+    Attributes:
+        weights: The file of the kept weights, for ``predict``, ``evaluate`` or another run's ``init``.
+        config: The settings that were used.
+        val_miou: The kept weights' mIoU on the validation split, in percent; None without one.
+    """
+
+    weights: Path
+    config: TrainConfig
+    val_miou: float | None
 
 
 def train(
@@ -43,8 +58,9 @@ def train(
     config: TrainConfig,
     init: Weights | None,
     group: ProcessGroup,
-) -> None:
+) -> TrainingResult:
     manifest, spec = shards.manifest, config.model
+    require(objective in OBJECTIVES, "objective", objective, f"one of {', '.join(OBJECTIVES)}")
     if missing := [name for name in columns_required(spec.features) if name not in manifest.columns]:
         raise FractalgenError(f"the data has no {', '.join(missing)}; leave that out of --features")
     require(config.batch >= group.size, "--batch", config.batch, f"at least the {group.size} processes")
@@ -54,15 +70,11 @@ def train(
     if config.epochs is not None:
         config = replace(config, steps=_steps(crops, config))
     dtype = choose_dtype(group.device, config.precision)
-    start = Start(objective, config, manifest.classes, init, dtype, asprs=has_asprs_codes(shards))
+    initial = initialise(objective, config, manifest, init, dtype)
 
-    if (
-        group.is_main
-        and init
-        and "val_miou" not in (made := init.provenance)
-        and made["step"] < made["steps"]
-    ):
-        say(f"--init is an unfinished run, at step {made['step']:,} of {made['steps']:,}")
+    made = init.provenance if init else {}
+    if group.is_main and "val_miou" not in made and made.get("step", 0) < made.get("steps", 0):
+        warn(f"--init is an unfinished run, at step {made['step']:,} of {made['steps']:,}")
     identity = {
         "kind": "training",
         "objective": objective,
@@ -80,9 +92,9 @@ def train(
     weights = Weights(
         spec=spec,
         tensors={},
-        parts=start.objective.parts,
+        parts=initial.objective.parts,
         classes=manifest.classes if supervised else None,
-        rows=start.rows,
+        rows=initial.logit_classes,
         trusted=(config.trusted or tuple(manifest.classes.names)) if supervised else (),
         provenance={
             "program": version("fractalgen"),
@@ -98,17 +110,18 @@ def train(
     with claimed(out, identity) if group.is_main else nullcontext():
         group.all_reduce(torch.zeros(1))  # the others wait until the folder is known to be this run's
         if group.is_main:
-            _say_plan(start, stream, config, group, dtype)
-        Training(
-            objective=start.objective,
+            _say_plan(initial, stream, config, group, dtype)
+        best = Training(
+            objective=initial.objective,
             stream=stream,
             config=config,
             group=group,
             out=out,
             weights=weights,
             validate=partial(validation_miou, shards, config, group) if validates else None,
-            tuning=start.keeps_head,
+            tuning=initial.keeps_head,
         ).run()
+    return TrainingResult(weights=out / WEIGHTS, config=config, val_miou=best)
 
 
 def _crops(shards: Shards, objective: ObjectiveName, config: TrainConfig) -> Crops:
@@ -177,22 +190,22 @@ def validation_miou(shards: Shards, config: TrainConfig, group: ProcessGroup, we
 
 
 def _say_plan(
-    start: Start, stream: Stream, config: TrainConfig, group: ProcessGroup, dtype: torch.dtype
+    initial: Initialisation, stream: Stream, config: TrainConfig, group: ProcessGroup, dtype: torch.dtype
 ) -> None:
     spec, crops = config.model, stream.crops
-    parameters = sum(tensor.numel() for tensor in start.objective.parameters())
+    parameters = sum(tensor.numel() for tensor in initial.objective.parameters())
     say(
         f"{spec.name} ({parameters / 1e6:.1f}M parameters) on {spec.cell:g} m cells, "
-        f"with {', '.join(spec.features) or 'no features'}: " + (", ".join(start.notes) or "from scratch")
+        f"with {', '.join(spec.features) or 'no features'}: " + (", ".join(initial.notes) or "from scratch")
     )
     where = str(group.device) if group.size == 1 else f"{group.size} x {group.device.type}"
     say(
         f"{config.steps:,} steps of {config.batch} crops of up to {spec.points:,} points from "
-        f"{len(crops.scenes):,} scenes, at a rate of {config.lr:g}, on {where} "
+        f"{len(crops.scenes):,} scenes, at a learning rate of {config.lr:g}, on {where} "
         f"in {str(dtype).removeprefix('torch.')}"
     )
     if crops.classes and (
         absent := [n for n, count in zip(crops.classes.names, crops.class_counts, strict=True) if not count]
     ):
         more = f" and {len(absent) - 10:,} more" if len(absent) > 10 else ""
-        say(f"no training point is {', '.join(absent[:10])}{more}, so that is not learned")
+        warn(f"no training point is {', '.join(absent[:10])}{more}, so that is not learned")

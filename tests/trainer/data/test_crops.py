@@ -47,7 +47,7 @@ def test_balance_centres_more_crops_on_rare_classes(crops):
     assert on_ground(1.0) < on_ground(0.0) * 0.6
 
 
-def test_ranks_and_passes_share_out_the_same_crops(crops):
+def test_ranks_and_micro_batches_share_out_the_same_crops(crops):
     def sizes(**layout):
         batches = Stream(crops=replace(crops, spec=ModelSpec(crop=12)), batch=5, **layout).batches(
             range(3, 4), CPU, 0
@@ -81,6 +81,15 @@ def test_augmenting_without_scale_keeps_distances(crops):
     moved = augment(batch, AugmentConfig(scale=0), 0.5, np.random.default_rng(0)).points.xyz
     assert not torch.allclose(moved, batch.points.xyz)
     torch.testing.assert_close(torch.pdist(moved), torch.pdist(batch.points.xyz), atol=1e-4, rtol=0)
+
+
+def test_a_crop_carries_its_scenes_density_and_augmentation_scales_it(crops):
+    batch = Stream(crops=crops, batch=1, micro_batch=1)[0]
+    scene = crops.shards.read(next(i for i in crops.scenes if crops._grid(i).density == batch.densities[0]))
+    assert batch.densities[0] == pytest.approx(len(scene) / np.ptp(scene.xyz[:, :2], axis=0).prod(), rel=0.3)
+    moved = augment(batch, AugmentConfig(scale=0.5), 0.5, np.random.default_rng(0))
+    before, after = (torch.pdist(each.points.xyz[:, :2]).mean().item() for each in (batch, moved))
+    assert moved.densities[0] == pytest.approx(batch.densities[0] * (before / after) ** 2, rel=1e-3)
 
 
 def test_the_torch_data_set_gives_whole_scenes(survey_shards):

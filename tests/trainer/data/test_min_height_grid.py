@@ -13,9 +13,9 @@ def plane(side, slope=0.0):
 
 
 def heights_of(xyz):
-    floor = MinHeightGrid(2.0)
-    floor.add(xyz)
-    return floor.heights(xyz)
+    grid = MinHeightGrid(2.0)
+    grid.add(xyz)
+    return grid.heights(xyz)
 
 
 def test_the_middle_of_a_wide_roof_stands_above_the_widest_opening_alone():
@@ -54,7 +54,7 @@ def test_false_returns_below_the_ground_do_not_lift_the_rest():
     assert heights_of(xyz)[12:, 1:] == pytest.approx(0)
 
 
-def test_parts_in_any_order_give_the_whole_floor():
+def test_parts_in_any_order_give_the_whole_grid():
     xyz = plane(150, slope=0.3)
     first, second = MinHeightGrid(2.0), MinHeightGrid(2.0)
     first.add(xyz[9000:])
@@ -62,3 +62,33 @@ def test_parts_in_any_order_give_the_whole_floor():
     first.merge(second)
     assert np.array_equal(first.heights(xyz), heights_of(xyz))
     assert first.footprint()[1].sum() == len(xyz)
+
+
+def test_a_point_has_the_same_values_in_any_patch():
+    """The only way onto a plateau is a ramp 400 m from the patch, and a region's edge crosses it."""
+    xyz = np.random.default_rng(0).uniform((100, -60, 0), (700, 60, 0), (60_000, 3))
+    plateau = np.abs(xyz[:, 1]) < 20
+    xyz[plateau, 2] = np.clip(0.1 * (xyz[plateau, 0] - 110), 0, 6)
+    grid, whole = MinHeightGrid(2.0), heights_of(xyz)
+    grid.add(xyz)
+    for x in (450, 512, 680):
+        patch = np.abs(xyz[:, 0] - x) < 15
+        assert np.array_equal(grid.heights(xyz[patch]), whole[patch])
+    assert whole[plateau & (np.abs(xyz[:, 0] - 450) < 15), -1].max() < 0.5
+    assert whole[plateau & (xyz[:, 0] > 200), -2].min() == pytest.approx(6)
+
+
+def test_points_added_later_change_the_heights_and_the_density():
+    xyz, grid = plane(40), MinHeightGrid(2.0)
+    grid.add(xyz)
+    assert (grid.heights(xyz).max(), grid.density) == (0, 1)
+    grid.add(xyz - (0, 0, 1))
+    assert (grid.heights(xyz)[:, :-1].min(), grid.density) == (1, pytest.approx(2, rel=0.01))
+
+
+@pytest.mark.parametrize("density", [0.1, 0.5, 3, 40])
+def test_the_density_is_that_of_the_covered_area(density):
+    side = np.sqrt(80_000 / density)
+    xyz, grid = np.random.default_rng(1).uniform(0, side, (80_000, 3)), MinHeightGrid(2.0)
+    grid.add(xyz[(xyz[:, 0] < side / 2) | (xyz[:, 1] < side / 2)])
+    assert grid.density == pytest.approx(density, rel=0.1)

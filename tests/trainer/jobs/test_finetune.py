@@ -1,9 +1,11 @@
 import json
+import math
 
 import laspy
 import numpy as np
 import pytest
 
+from fractalgen.trainer.training.run import Checkpoint
 from fractalgen.trainer.weights.format import Weights
 
 TASK = "ground=2 building=6 other=1,3,4,5"
@@ -37,7 +39,17 @@ def test_the_chain_from_fractals_to_a_classified_file(command, finetune, labelle
         "--out",
         tmp_path / "shards",
     )
-    command("pretrain", "--shards", tmp_path / "shards", "--preset", "debug", "--out", tmp_path / "start")
+    command(
+        "pretrain",
+        "--shards",
+        tmp_path / "shards",
+        "--model",
+        "kpconv-lite",
+        "--preset",
+        "debug",
+        "--out",
+        tmp_path / "start",
+    )
     assert "stem kept (new features: returns, walls), encoder kept, decoder kept, head new" in finetune(
         "--init", tmp_path / "start", "--steps", 30
     )
@@ -87,7 +99,7 @@ def test_another_model_starts_from_scratch_and_says_so(finetune):
     [
         (["--features", "colour"], "has no red, green, blue"),
         (["--init", "nowhere"], "no weights at nowhere"),
-        (["--init", "shipped", "--model", "kpconv"], "--init holds a kpconv-lite"),
+        (["--init", "shipped", "--model", "kpconv"], "and --model is kpconv; leave one"),
         (["--device", "tpu"], "no device 'tpu'"),
     ],
 )
@@ -131,3 +143,27 @@ def test_feet_strays_and_noise_change_no_score(command, labelled_tiles, tmp_path
     assert scores(command, tmp_path / "run", *data, "--units", "ft")["accuracy"] == pytest.approx(
         clean["accuracy"], abs=1.5
     )
+
+
+def test_epochs_set_the_steps_from_the_training_points(finetune, labelled_tiles, tmp_path):
+    (tmp_path / "epochs.toml").write_text("epochs = 0.5")
+    finetune("--config", tmp_path / "epochs.toml", "--init", "none")
+    points = sum(len(laspy.read(path)) for path in (labelled_tiles / "train").iterdir())
+    assert Checkpoint.load(tmp_path / "run").step == math.ceil(0.5 * points / (2 * 2000)) != 10
+
+
+def test_rooms_train_at_the_indoor_scale_and_learn_from_colour(command, tmp_path):
+    """Each room is one level sheet, so only the colour tells its two classes apart."""
+    rng = np.random.default_rng(0)
+    for area, room in ((1, 1), (1, 2), (1, 3), (5, 1)):
+        folder = tmp_path / "s3dis" / f"Area_{area}" / f"office_{room}" / "Annotations"
+        folder.mkdir(parents=True)
+        for side, (name, colour) in enumerate((("floor", (200, 30, 30)), ("clutter", (30, 30, 200)))):
+            xyz = rng.uniform((side, 0, 0), (side + 1, 1, 0.01), (400, 3))
+            np.savetxt(folder / f"{name}_1.txt", np.column_stack([xyz, np.tile(colour, (400, 1))]), fmt="%g")
+    data = ["--data", tmp_path / "s3dis"]
+    words = ["--model", "kpconv-lite", "--preset", "debug", "--steps", 40, "--out", tmp_path / "run"]
+    assert "starting from scratch" in command("finetune", "s3dis", *data, *words).stderr
+    spec = Weights.load(tmp_path / "run").spec
+    assert (spec.scale, spec.cell, spec.features) == ("indoor", 0.04, ("heights", "colour"))
+    assert scores(command, tmp_path / "run", *data)["accuracy"] > 90

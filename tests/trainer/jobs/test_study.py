@@ -6,8 +6,10 @@ import pytest
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.evaluation.study_plan import Plan
 from fractalgen.trainer.jobs.study import study
+from fractalgen.trainer.weights.format import Weights
 
 STUDY = """
+models = ["kpconv-lite"]
 seeds = [0, 1]
 rates = [0.001, 0.9]
 preset = "debug"
@@ -17,13 +19,15 @@ finetune = { steps = 2 }
 labels = { "=one | tile" = { tiles = ["tile_1"] } }
 [starts]
 contrast = { own_data = true, objective = "pointcontrast" }
-untuned = { weights = "shipped", tune = false }
+untuned = { weights = 'WEIGHTS', tune = false }
 """
 
 
-def test_a_study_writes_its_tables_and_repeats_nothing(labelled_tiles, tmp_path):
-    (tmp_path / "study.toml").write_text(STUDY)
-    table = study(tmp_path / "study.toml", tmp_path / "out", data=labelled_tiles)
+def test_a_study_writes_its_tables_and_repeats_nothing(command, labelled_tiles, trained_v1_file, tmp_path):
+    (tmp_path / "study.toml").write_text(STUDY.replace("WEIGHTS", str(trained_v1_file)))
+    table = command(
+        "study", tmp_path / "study.toml", "--out", tmp_path / "out", "--data", labelled_tiles
+    ).stdout
     runs = list(csv.DictReader((tmp_path / "out" / "runs.csv").read_text().splitlines()))
     assert [(run["start"], run["seed"]) for run in runs] == [
         ("contrast", "0"),
@@ -39,8 +43,25 @@ def test_a_study_writes_its_tables_and_repeats_nothing(labelled_tiles, tmp_path)
         return {path: path.stat().st_mtime_ns for path in (tmp_path / "out").rglob("*.safetensors")}
 
     before = written()
-    assert study(tmp_path / "study.toml", tmp_path / "out", data=labelled_tiles) == table
+    assert study(tmp_path / "study.toml", tmp_path / "out", data=labelled_tiles).table == table
     assert written() == before
+
+
+def test_arms_share_the_files_features_and_a_kept_head_lowers_the_learning_rate(
+    labelled_tiles, trained_v1_file, tmp_path
+):
+    weights = {"weights": str(trained_v1_file)}
+    plan = {
+        "models": ["kpconv-lite"],
+        "preset": "debug",
+        "split": "val",
+        "data": {"classes": "ground=2 other=1,3,4,5,6"},
+        "finetune": {"steps": 1, "model": {"features": ["heights"]}},
+        "starts": {"kept": weights, "new": {**weights, "keep_head": False}},
+    }
+    result = study(plan, tmp_path, data=labelled_tiles)
+    assert [(run.start, run.lr) for run in result.runs] == [("kept", 0.0005), ("new", 0.006)]
+    assert [Weights.load(run).spec.features for run in (tmp_path / "runs").iterdir()] == [("heights",)] * 2
 
 
 def test_a_misspelt_tile_is_met_before_any_run(labelled_tiles, tmp_path):

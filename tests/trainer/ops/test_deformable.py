@@ -34,3 +34,15 @@ def test_without_shifts_it_is_the_rigid_convolution(agree, stencil, device):
         (110, 16),
         (15, 16, 16),
     )
+
+
+def test_any_width_works_and_a_weight_of_another_width_is_refused(agree, stencil, device):
+    shifts = torch.zeros(len(stencil.centres), 15, 3, device=device)
+    agree(
+        lambda x, w: ops.deformable_kpconv(x, w, shifts, stencil),
+        lambda x, w: reference.deformable_kpconv(x, w, shifts, stencil),
+        (110, 5),
+        (15, 5, 16),
+    )
+    with pytest.raises(ValueError, match="32 channels, and the weight takes 16"):
+        ops.deformable_kpconv(torch.zeros(110, 32), torch.zeros(15, 16, 16), shifts, stencil)

@@ -1,3 +1,4 @@
+from dataclasses import fields
 from types import SimpleNamespace
 
 import pytest
@@ -6,18 +7,18 @@ from fractalgen.generator.io.classes import ClassMap
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.data.spec import ModelSpec
-from fractalgen.trainer.training.config import settings
+from fractalgen.trainer.training.config import TrainConfig, TrainOptions, settings
 from fractalgen.trainer.weights.format import Weights
 
 
 def weights(classes=None, **spec):
-    return Weights(spec=ModelSpec(**spec), tensors={}, classes=classes)
+    return Weights(spec=ModelSpec(**spec), tensors={}, classes=classes, rows=(0,) if classes else ())
 
 
 @pytest.fixture
 def choose(survey_shards):
-    return lambda stage, start=None, **options: settings(
-        stage, Shards(survey_shards).manifest, "cpu", start, **options
+    return lambda stage, init=None, **options: settings(
+        stage, Shards(survey_shards).manifest, "cpu", init, **options
     )
 
 
@@ -37,7 +38,7 @@ def test_steps_in_a_file_replace_a_presets_epochs(choose):
     assert choose("finetune", preset="paper", config={"steps": 1000}).epochs is None
 
 
-def test_a_start_brings_its_model_and_only_at_its_own_scale_its_cells(choose):
+def test_initial_weights_give_their_model_and_at_the_same_scale_their_cells(choose):
     assert choose("finetune", weights(name="kpconv", cell=0.7)).model.cell == 0.7
     other = choose("finetune", weights(name="kpconv", scale="objects", cell=0.08, crop=30)).model
     assert (other.name, other.cell) == ("kpconv", 0.25)
@@ -61,12 +62,13 @@ def test_a_bad_setting_is_named(choose, options, cause):
         choose("pretrain", **options)
 
 
-def test_only_a_kept_head_lowers_the_rate(choose):
+def test_only_a_kept_head_lowers_the_learning_rate(choose):
     trained = weights(ClassMap.parse("ground=2"))
     assert choose("finetune", trained).lr < choose("finetune").lr
     assert (
         choose("finetune", trained, keep_head=False).lr
         == choose("finetune", weights()).lr
+        == choose("finetune", weights(ClassMap.parse("boat=99"))).lr
         == choose("finetune").lr
     )
 
@@ -77,5 +79,10 @@ def test_a_file_is_checked_against_its_own_scale(choose):
 
 def test_returns_that_training_never_sees_get_no_weights():
     bare = SimpleNamespace(scale="airborne", columns=())
-    assert settings("finetune", bare, "cpu", None).model.features == ("heights", "walls")
+    assert settings("finetune", bare, "cpu", None, model="kpconv-lite").model.features == ("heights", "walls")
     assert settings("finetune", bare, "cpu", weights()).model.features == ("heights", "walls", "returns")
+
+
+def test_every_setting_is_a_typed_keyword_argument(choose):
+    assert {field.name for field in fields(TrainConfig)} <= TrainOptions.__annotations__.keys()
+    assert choose("pretrain", features=["xyz", "walls"]) == choose("pretrain", features="xyz,walls")

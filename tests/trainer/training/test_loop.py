@@ -8,9 +8,10 @@ import torch
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.generator.support.folder import Folder
 from fractalgen.generator.support.lock import locked
+from fractalgen.trainer.jobs.finetune import finetune
 from fractalgen.trainer.jobs.pretrain import pretrain
 from fractalgen.trainer.objectives.supervised import Supervised
-from fractalgen.trainer.training import loop
+from fractalgen.trainer.training import initialisation, loop
 from fractalgen.trainer.training.run import Checkpoint
 from fractalgen.trainer.weights.format import Weights
 
@@ -73,7 +74,7 @@ def test_the_loss_falls_and_is_logged(survey_shards, tmp_path, objective):
 def test_a_folder_of_other_work_is_refused_and_left_alone(survey_shards, tmp_path):
     pretrain(survey_shards, tmp_path / "run", preset="debug", steps=1)
     before = Weights.load(tmp_path / "run").digest
-    with pytest.raises(FractalgenError, match="whose seed is 0, not 1"):
+    with pytest.raises(FractalgenError, match="with seed 0, not 1"):
         pretrain(survey_shards, tmp_path / "run", preset="debug", steps=1, seed=1)
     with pytest.raises(FractalgenError, match="holds other work"):
         pretrain(survey_shards, tmp_path, preset="debug", steps=1)
@@ -82,41 +83,41 @@ def test_a_folder_of_other_work_is_refused_and_left_alone(survey_shards, tmp_pat
     assert Weights.load(tmp_path / "run").digest == before
 
 
-def test_two_processes_share_an_uneven_batch_and_one_validation_tile(labelled_tiles, tmp_path, command):
-    (tmp_path / "passes.toml").write_text("micro_batch = 1\nprecision = 'fp32'\n[augment]\nrotate = false")
-    words = ["finetune", "las", "--data", labelled_tiles, "--preset", "debug", "--steps", "4", "--batch", "3"]
-    words += [
-        "--classes",
-        "ground=2 other=1,3,4,5,6",
-        "--config",
-        tmp_path / "passes.toml",
-        "--device",
-        "cpu",
-    ]
-    torchrun = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-        "--nproc-per-node=2",
-    ]
+def test_two_processes_give_the_gradients_and_weights_of_one(
+    labelled_tiles, trained_v1_file, tmp_path, command
+):
+    """The batch is uneven, and there is one validation tile. SGD's momentum is a sum of the gradients."""
+    plain_sgd = "micro_batch = 1\nprecision = 'fp32'\noptimiser = 'sgd'\nweight_decay = 0\nclip = 1e9"
+    (tmp_path / "sgd.toml").write_text(plain_sgd)
+    words = ["finetune", "las", "--data", labelled_tiles, "--classes", "ground=2 other=1,3,4,5,6"]
+    words += ["--init", trained_v1_file, "--preset", "debug", "--steps", "2", "--batch", "3"]
+    words += ["--config", tmp_path / "sgd.toml", "--device", "cpu"]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     done = subprocess.run(
-        [*torchrun, "-m", "fractalgen.cli", *words, "--out", tmp_path / "two"],
+        [*torchrun, "--nproc-per-node=2", "-m", "fractalgen.cli", *words, "--out", tmp_path / "two"],
         capture_output=True,
         text=True,
         timeout=300,
     )
     assert done.returncode == 0, done.stderr
-    command(*words, "--out", tmp_path / "one")
-    (start, trained, _), (lone_start, lone_trained, _) = metrics(tmp_path / "two"), metrics(tmp_path / "one")
-    assert start["val_miou"] == pytest.approx(lone_start["val_miou"], abs=0.01)
-    assert trained["loss"] == pytest.approx(lone_trained["loss"], rel=0.35)
     assert done.stderr.count("wrote ") == 1
+    command(*words, "--out", tmp_path / "one")
+
+    def gradients_and_updates(run):
+        saved, before = Checkpoint.load(run), Weights.load(trained_v1_file).tensors
+        updates = [saved.model[name] - before[name] for name in sorted(before) if name.startswith("backbone")]
+        gradients = [saved.optimiser[name] for name in sorted(saved.optimiser)]
+        return [torch.cat([tensor.flatten() for tensor in tensors]) for tensors in (gradients, updates)]
+
+    for two, one in zip(*map(gradients_and_updates, (tmp_path / "two", tmp_path / "one")), strict=True):
+        assert (two - one).norm() < 2e-3 * one.norm()
+    (first, trained, _), (lone_first, lone_trained, _) = metrics(tmp_path / "two"), metrics(tmp_path / "one")
+    assert first["val_miou"] == pytest.approx(lone_first["val_miou"], abs=0.01)
+    assert trained["loss"] == pytest.approx(lone_trained["loss"], rel=1e-4)
 
 
 @pytest.mark.parametrize(("model", "learning_steps"), [("pointnet2", 7), ("kpconv-lite", 10)])
-def test_only_a_backbone_that_sees_whole_crops_settles_its_norms(
+def test_only_a_backbone_that_sees_whole_crops_freezes_batch_norm_at_the_end(
     survey_shards, tmp_path, monkeypatch, model, learning_steps
 ):
     learning, forward = [], Supervised.forward
@@ -131,9 +132,43 @@ def test_only_a_backbone_that_sees_whole_crops_settles_its_norms(
 
 
 @pytest.mark.parametrize("keep_head", [True, False])
-def test_a_start_keeps_its_norms_statistics_with_its_head(survey_shards, tmp_path, keep_head):
-    pretrain(survey_shards, tmp_path, preset="debug", steps=2, init="shipped", keep_head=keep_head)
-    before, after = Weights.load("shipped").tensors, Weights.load(tmp_path).tensors
-    changed = {name.rpartition(".")[2] for name in before if not torch.equal(before[name], after[name])}
+def test_batch_norm_statistics_are_frozen_with_a_kept_head(
+    survey_shards, trained_v1_file, tmp_path, keep_head
+):
+    pretrain(survey_shards, tmp_path, preset="debug", steps=2, init=trained_v1_file, keep_head=keep_head)
+    before, after = Weights.load(trained_v1_file).tensors, Weights.load(tmp_path).tensors
+    changed = {
+        name.rpartition(".")[2]
+        for name in before
+        if "head" not in name and not torch.equal(before[name], after[name])
+    }
     assert "weight" in changed
     assert ("running_mean" in changed) != keep_head
+
+
+def test_a_run_continues_after_a_release_replaces_the_shipped_weights(
+    labelled_tiles, trained_v1_file, tmp_path, monkeypatch
+):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    def tune(name):
+        finetune(
+            "las",
+            labelled_tiles,
+            tmp_path / name,
+            classes="ground=2 other=1,3,4,5,6",
+            preset="debug",
+            steps=3,
+        )
+
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("fractalgen.trainer.weights.format.SHIPPED", trained_v1_file)
+        tune("whole")
+        fail_at(earlier_release, 3, interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            tune("cut")
+    monkeypatch.setattr(initialisation, "_ONCE_SHIPPED", (Weights.load(trained_v1_file).digest,))
+    tune("cut")
+    whole, cut = (Checkpoint.load(tmp_path / name).model for name in ("whole", "cut"))
+    assert all(torch.equal(whole[name], cut[name]) for name in whole)

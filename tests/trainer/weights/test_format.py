@@ -1,6 +1,5 @@
 import lzma
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 import torch
@@ -19,14 +18,9 @@ from fractalgen.trainer.weights.format import SHIPPED, Weights, transfer
 PARTS = ("stem", "encoder", "decoder")
 
 
-@pytest.fixture(scope="module")
-def shipped():
-    return Weights.load("shipped")
-
-
-def test_weights_come_back_as_they_were_saved(shipped, tmp_path):
-    shipped.save(tmp_path / "copy.safetensors")
-    assert Weights.load(tmp_path / "copy.safetensors").digest == shipped.digest
+def test_weights_come_back_as_they_were_saved(trained_v1, tmp_path):
+    trained_v1.save(tmp_path / "copy.safetensors")
+    assert Weights.load(tmp_path / "copy.safetensors").digest == trained_v1.digest
 
 
 @pytest.mark.parametrize(
@@ -44,37 +38,37 @@ def test_a_damaged_file_is_refused(tmp_path, spoil, cause):
         Weights.load(tmp_path / "w")
 
 
-def test_a_newer_format_is_refused(shipped, tmp_path, monkeypatch):
+def test_a_newer_format_is_refused(trained_v1, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(checkpoint, "FORMAT_VERSION", 2)
-        shipped.save(tmp_path / "w")
+        trained_v1.save(tmp_path / "w")
     with pytest.raises(FractalgenError, match=r"format version 2.*upgrade"):
         Weights.load(tmp_path / "w")
 
 
-def test_other_features_keep_the_rest_and_start_at_zero(shipped):
-    model = backbone(replace(shipped.spec, features=("colour", "heights")))
-    assert transfer(shipped, model, PARTS) == [
+def test_other_features_keep_the_rest_and_start_at_zero(trained_v1):
+    model = backbone(replace(trained_v1.spec, features=("colour", "heights")))
+    assert transfer(trained_v1, model, PARTS) == [
         "stem kept (new features: colour; dropped features: returns, walls)",
         "encoder kept",
         "decoder kept",
     ]
     weights = model.stem["points"].by_feature
     assert not weights["colour"].any()
-    assert torch.equal(weights["heights"], shipped.tensors["backbone.stem.points.by_feature.heights"])
+    assert torch.equal(weights["heights"], trained_v1.tensors["backbone.stem.points.by_feature.heights"])
 
 
-def test_a_missing_tensor_is_never_skipped(shipped):
+def test_a_missing_tensor_is_never_skipped(trained_v1):
     tensors = {
-        name: tensor for name, tensor in shipped.tensors.items() if "encoder.2.strided.norm" not in name
+        name: tensor for name, tensor in trained_v1.tensors.items() if "encoder.2.strided.norm" not in name
     }
     with pytest.raises(FractalgenError, match="do not fit the encoder"):
-        transfer(replace(shipped, tensors=tensors), backbone(shipped.spec), PARTS)
+        transfer(replace(trained_v1, tensors=tensors), backbone(trained_v1.spec), PARTS)
 
 
-def test_a_run_of_format_version_1_still_opens(tmp_path):
+def test_a_run_of_format_version_1_still_opens(fixtures, tmp_path):
     """Its large tensors are constant, so that it packs small."""
-    for packed in (Path(__file__).parents[2] / "fixtures" / "run-v1").glob("*.xz"):
+    for packed in (fixtures / "run-v1").glob("*.xz"):
         (tmp_path / packed.stem).write_bytes(lzma.decompress(packed.read_bytes()))
     classifier, saved = Classifier.load(tmp_path, "cpu"), Checkpoint.load(tmp_path)
     assert (classifier.spec.name, classifier.classes.names[:2], saved.step) == (
