@@ -39,7 +39,7 @@ class TrainConfig:
     warmup: float = 0.04
     """The share of the run over which the learning rate rises."""
     schedule: Schedule = "linear"
-    """After the warm-up: down to zero, down by 0.3 at each of 2/9, 4/9, 6/9 and 8/9 of the run, or constant."""
+    """After the warm-up: down to zero, times 0.3 at 2/9, 4/9, 6/9 and 8/9 of the run, or constant."""
     clip: float = 5.0
     """The greatest norm of a step's gradient."""
     balance: float = 0.5

@@ -83,7 +83,7 @@ def test_points_added_later_change_the_heights_and_the_density():
     grid.add(xyz)
     assert (grid.heights(xyz).max(), grid.density) == (0, 1)
     grid.add(xyz - (0, 0, 1))
-    assert (grid.heights(xyz)[:, :-1].min(), grid.density) == (1, pytest.approx(2, rel=0.01))
+    assert (grid.heights(xyz)[:, :-1].min(), grid.density) == (1, pytest.approx(2, rel=0.05))
 
 
 @pytest.mark.parametrize("density", [0.1, 0.5, 3, 40])

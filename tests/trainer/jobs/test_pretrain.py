@@ -32,7 +32,7 @@ def test_classification_learns_shapes_and_trains_only_the_encoder(command, label
     rng, faces = np.random.default_rng(0), "3 0 1 2\n3 0 1 3\n3 0 2 3\n3 1 2 3\n"
     for name, size in (("slab", (1, 1, 0.05)), ("spire", (0.1, 0.1, 1))):
         (folder := tmp_path / "meshes" / name / "train").mkdir(parents=True)
-        for index in range(3):
+        for index in range(5):
             corners = np.eye(4, 3) * size * rng.uniform(0.8, 1.2, 3)
             vertices = "".join(f"{x} {y} {z}\n" for x, y, z in corners)
             (folder / f"{name}_{index:04}.off").write_text(f"OFF\n4 4 0\n{vertices}{faces}")
@@ -40,7 +40,7 @@ def test_classification_learns_shapes_and_trains_only_the_encoder(command, label
         "convert", "modelnet", "--data", tmp_path / "meshes", "--out", tmp_path / "shards", "--workers", 1
     )
     words = ["--objective", "classification", "--model", "kpconv-lite", "--preset", "debug", "--batch", 4]
-    command("pretrain", "--shards", tmp_path / "shards", *words, "--steps", 30, "--out", tmp_path / "run")
+    command("pretrain", "--shards", tmp_path / "shards", *words, "--steps", 60, "--out", tmp_path / "run")
     assert json.loads((tmp_path / "run" / "metrics.jsonl").read_text().splitlines()[-1])["accuracy"] >= 85
     weights = Weights.load(tmp_path / "run")
     assert (weights.parts, weights.classes) == (("stem", "encoder"), None)

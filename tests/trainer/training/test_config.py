@@ -1,4 +1,4 @@
-from dataclasses import fields
+from dataclasses import fields, replace
 from types import SimpleNamespace
 
 import pytest
@@ -68,7 +68,7 @@ def test_only_a_kept_head_lowers_the_learning_rate(choose):
     assert (
         choose("finetune", trained, keep_head=False).lr
         == choose("finetune", weights()).lr
-        == choose("finetune", weights(ClassMap.parse("boat=99"))).lr
+        == choose("finetune", replace(weights(ClassMap.parse("boat=99")), trusted=("boat",))).lr
         == choose("finetune").lr
     )
 
