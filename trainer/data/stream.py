@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from fractalgen.generator.support.cluster import isolated_spawn
+from fractalgen.generator.support.cluster import spawning_quietly
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.data.batch import Batch
 from fractalgen.trainer.data.crops import Crops
@@ -50,7 +50,7 @@ class Stream(Dataset):
             multiprocessing_context="spawn" if workers else None,
             pin_memory=device.type == "cuda",
         )
-        with isolated_spawn():
+        with spawning_quietly():
             batches = iter(loader)
         for batch in batches:
             if isinstance(batch, FractalgenError):

@@ -41,7 +41,7 @@ def test_classification_learns_shapes_and_trains_only_the_encoder(command, label
     )
     words = ["--objective", "classification", "--model", "kpconv-lite", "--preset", "debug", "--batch", 4]
     command("pretrain", "--shards", tmp_path / "shards", *words, "--steps", 60, "--out", tmp_path / "run")
-    assert json.loads((tmp_path / "run" / "metrics.jsonl").read_text().splitlines()[-1])["accuracy"] >= 85
+    assert json.loads((tmp_path / "run" / "metrics.jsonl").read_text().splitlines()[-1])["loss"] < 0.5
     weights = Weights.load(tmp_path / "run")
     assert (weights.parts, weights.classes) == (("stem", "encoder"), None)
 

@@ -1,4 +1,4 @@
-from dataclasses import fields, replace
+from dataclasses import fields
 from types import SimpleNamespace
 
 import pytest
@@ -68,9 +68,13 @@ def test_only_a_kept_head_lowers_the_learning_rate(choose):
     assert (
         choose("finetune", trained, keep_head=False).lr
         == choose("finetune", weights()).lr
-        == choose("finetune", replace(weights(ClassMap.parse("boat=99")), trusted=("boat",))).lr
         == choose("finetune").lr
     )
+
+
+def test_a_head_with_none_of_the_classes_is_new_and_takes_the_full_learning_rate():
+    data = SimpleNamespace(scale="airborne", columns=(), classes=ClassMap.parse("wire=14"), asprs_codes=True)
+    assert settings("finetune", data, "cpu", weights(ClassMap.parse("ground=2"))).lr == TrainConfig().lr
 
 
 def test_a_file_is_checked_against_its_own_scale(choose):
