@@ -63,6 +63,12 @@ def vines(site: Site, footprint: Footprint) -> None:
         _run(site, row, height, SurveyClass.VEGETATION, leaves)
 
 
+def enclose(site: Site, footprint: Footprint, boundaries: dict[Boundary, float], chance: float) -> None:
+    for side in range(4):
+        if site.rng.chance(chance):
+            site.rng.choice(boundaries)(site, footprint.side(side, 0.1, -0.7))
+
+
 def _run(site: Site, line: Footprint, height: float, kind: SurveyClass, material: Material = SOLID) -> None:
     """Panels that follow the ground, and leave out buildings, roads and water."""
     land, tag = site.land, site.tag(kind)

@@ -9,8 +9,9 @@ import numpy as np
 from fractalgen.generator.objects import (
     buildings,
     equipment,
+    grading,
     lines,
-    lots,
+    premises,
     railways,
     roads,
     roofs,
@@ -105,7 +106,7 @@ def develop(
     if polder:
         land.height *= min(rng.log_uniform(0.03, 0.4) / (float(land.height.std()) + 1e-6), 1)
     if hall_length is not None:
-        lots.big_hall(site, Footprint(0.0, 0.0, 0.0, hall_length, hall_length), roofs.flat)
+        premises.big_hall(site, Footprint(0.0, 0.0, 0.0, hall_length, hall_length), roofs.flat)
     elif dry and rng.chance(plan.hall):
         _hall(site, contour)
     elif routes:
@@ -141,11 +142,11 @@ def _hall(site: Site, yaw: float) -> None:
     across = max(abs(rng.around(tile / 3)), width / 2 - tile * rng.uniform(0.05, 0.35)) * rng.sign()
     footprint = Footprint(0.0, 0.0, yaw, 0.0, 0.0).part(rng.around(tile / 3), across, length, width)
     if rng.chance(GLASSHOUSE_CHANCE):
-        lots.level(site, footprint.grown(3.0))
+        grading.pad(site, footprint.grown(3.0))
         buildings.greenhouse(site, footprint)
         site.land.claim(footprint.grown(2.0), Use.RESERVED)
     else:
-        lots.big_hall(site, footprint, None)
+        premises.big_hall(site, footprint, None)
 
 
 def _corridors(site: Site, plan: Development, contour: float, level: bool) -> None:

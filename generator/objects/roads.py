@@ -17,7 +17,8 @@ HEADROOM = {Use.TRUNK: (4.5, 7.5), Use.WATER: (0.7, 6.0)}
 RAMP = (0.04, 0.11)
 LONGEST_CROSSING = 90.0
 DECK_PIECE = 1.5
-VIADUCT_CHANCE = 0.5
+VIADUCT_CHANCE = 0.35
+STEEPEST_DECK = 0.22
 HIGHEST_EMBANKMENT = 10.0
 WIDEST_VALLEY = (30.0, 160.0)
 """Of those that a road crosses on the level, and does not dip into."""
@@ -79,7 +80,7 @@ def lay(
         if aloft is None:
             continue
         run = [(_overlapping(leg), level, rise) for _, (leg, level, rise) in group]
-        if aloft and (viaduct or any(land.highest_use(leg) >= Use.TRUNK for leg, _, _ in run)):
+        if aloft and (viaduct or _spans(site, run)):
             bridges.bridge(site, run)
         else:
             for leg, level, rise in run:
@@ -134,6 +135,12 @@ def highway(site: Site, route: Route, lift: float) -> None:
         for lane in leg.rows(4.0, 1.0):
             if rng.chance(traffic):
                 (vehicles.lorry if rng.chance(0.25) else vehicles.car)(site, lane)
+
+
+def _spans(site: Site, run: list[Stretch]) -> bool:
+    """Whether a raised run of road is a bridge: gentle enough, and over water or a trunk route."""
+    gentle = abs(run[-1][1] - run[0][1]) <= STEEPEST_DECK * sum(leg.length for leg, _, _ in run)
+    return gentle and any(site.land.highest_use(leg) >= Use.TRUNK for leg, _, _ in run)
 
 
 def _overlapping(leg: Footprint) -> Footprint:

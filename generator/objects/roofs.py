@@ -61,17 +61,14 @@ def lean_to(site: Site, footprint: Footprint, eave: float, tag: int) -> None:
 
 def flat(site: Site, footprint: Footprint, eave: float, tag: int) -> None:
     rng = site.rng
-    if footprint.width < 4.5 or footprint.length < 4.5 or rng.chance(BARE_CHANCE):
+    if footprint.width < 4.5 or footprint.length < 4.5:
         return
-    fall = rng.uniform(0.005, 0.03)
-    site.block(
-        footprint,
-        eave - SLAB,
-        eave + min(fall * footprint.width / 2, 0.4 + footprint.width / 100),
-        tag,
-        eave=eave,
-        pitch=(fall, 0.0),
-    )
+    fall, covering = rng.log_uniform(0.002, 0.04), rng.choice(COVERINGS)
+    crown = eave + 0.3 + min(fall * footprint.width / 2, 0.4 + footprint.width / 100)
+    site.block(footprint, eave - SLAB, crown, tag, eave=eave + 0.3, pitch=(fall, 0.0), material=covering)
+    if rng.chance(BARE_CHANCE):
+        return
+    eave += 0.3
     if 8 < min(footprint.length, footprint.width) < 30 and rng.chance(PENTHOUSE_CHANCE):
         upper = footprint.somewhere(
             rng, footprint.length * rng.uniform(0.3, 0.95), footprint.width * rng.uniform(0.4, 0.8)

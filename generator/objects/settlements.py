@@ -7,7 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fractalgen.generator.objects import batches, buildings, fences, lines, lots, roads, waterways
+from fractalgen.generator.objects import (
+    batches,
+    buildings,
+    fences,
+    lines,
+    lots,
+    premises,
+    roads,
+    waterways,
+)
 from fractalgen.generator.objects.site import SOLID, Site, SurveyClass
 from fractalgen.generator.terrain import water
 from fractalgen.generator.terrain.footprint import QUARTER_TURN, Footprint, Route
@@ -51,17 +60,17 @@ def _park(site: Site, lot: Footprint) -> None:
 
 HOME = Lot(lots.home, (13.0, 34.0), (18.0, 42.0))
 ROW = Lot(_terrace_row, (20.0, 55.0), (14.0, 34.0))
-ESTATE = Lot(lots.estate, (28.0, 110.0), (26.0, 90.0))
-WORKS = Lot(lots.works, (28.0, 110.0), (28.0, 85.0))
-SQUARE = Lot(lots.square, (20.0, 60.0), (18.0, 45.0))
+ESTATE = Lot(premises.estate, (28.0, 110.0), (26.0, 90.0))
+WORKS = Lot(premises.works, (28.0, 110.0), (28.0, 85.0))
+SQUARE = Lot(premises.square, (20.0, 60.0), (18.0, 45.0))
 BUNGALOW = Lot(partial(lots.home, low=True), (16.0, 38.0), (22.0, 45.0))
 COMPOUND = Lot(lots.compound, (9.0, 28.0), (12.0, 30.0))
 TRAILERS = Lot(lots.trailers, (25.0, 70.0), (12.0, 24.0))
-NURSERY = Lot(lots.nursery, (25.0, 120.0), (25.0, 100.0))
-OFFICES = Lot(lots.offices, (28.0, 80.0), (26.0, 65.0))
-PLAZA = Lot(lots.plaza, (25.0, 90.0), (25.0, 70.0))
-SPORTS = Lot(lots.sports_ground, (40.0, 110.0), (25.0, 70.0))
-FORECOURT = Lot(lots.filling_station, (22.0, 45.0), (22.0, 40.0))
+NURSERY = Lot(premises.nursery, (25.0, 120.0), (25.0, 100.0))
+OFFICES = Lot(premises.offices, (28.0, 80.0), (26.0, 65.0))
+PLAZA = Lot(premises.plaza, (25.0, 90.0), (25.0, 70.0))
+SPORTS = Lot(premises.sports_ground, (40.0, 110.0), (25.0, 70.0))
+FORECOURT = Lot(premises.filling_station, (22.0, 45.0), (22.0, 40.0))
 VACANT = Lot(_park, (15.0, 70.0), (10.0, 10.0))
 
 ROW_STOREYS = {1: 0.5, 2: 3, 3: 3, 4: 2, 5: 2, 7: 1}
@@ -86,30 +95,36 @@ class Town(NamedTuple):
     busy: float  # from 0 to 1: how full of cars and furniture they are
     overhead: float  # the chance that they have lines on poles
     canal_chance: float = 0.0
-    backyards: float = 0.0  # the most that they fill of the land behind the lots
+    backyards: tuple[float, float] = (0.0, 0.0)  # the share of the land behind the lots that is filled
+    infill: Callable[[Site, Footprint], None] = lots.backyard  # and what with
     shacks: bool = False  # whether shacks fill that land
 
 
 TOWNS = {
     "city": Town(
         {ROW: 10, ESTATE: 1.5, SQUARE: 0.6, PLAZA: 0.4, OFFICES: 0.3, WORKS: 0.4, VACANT: 0.3},
-        block=(45, 130), street=(5, 24), bend=0.3, busy=1.0, overhead=0.2, canal_chance=0.3, backyards=1.0,
+        block=(45, 130), street=(5, 24), bend=0.3, busy=1.0, overhead=0.2, canal_chance=0.3,
+        backyards=(0.1, 1),
     ),
     "downtown": Town(
         {OFFICES: 5, PLAZA: 3, ESTATE: 2, ROW: 3, SQUARE: 1},
-        block=(70, 150), street=(9, 28), bend=0.15, busy=0.8, overhead=0.1, canal_chance=0.1,
+        block=(60, 130), street=(9, 28), bend=0.15, busy=0.8, overhead=0.1, canal_chance=0.1,
+        backyards=(0, 1), infill=lots.compound,
     ),
     "suburb": Town(
         {HOME: 10, ROW: 1, ESTATE: 0.7, SQUARE: 0.2, SPORTS: 0.15, FORECOURT: 0.1, VACANT: 0.7},
-        block=(55, 95), street=(5, 12), bend=0.4, busy=0.4, overhead=0.35, canal_chance=0.05, backyards=0.7,
+        block=(55, 95), street=(5, 12), bend=0.4, busy=0.4, overhead=0.35, canal_chance=0.05,
+        backyards=(0, 0.7),
     ),
     "bungalows": Town(
         {BUNGALOW: 10, HOME: 1, TRAILERS: 0.8, WORKS: 0.5, FORECOURT: 0.2, SPORTS: 0.15, VACANT: 1},
-        block=(65, 110), street=(7, 16), bend=0.4, busy=0.2, overhead=0.75, canal_chance=0.05, backyards=0.4,
+        block=(65, 110), street=(7, 16), bend=0.4, busy=0.2, overhead=0.75, canal_chance=0.05,
+        backyards=(0, 0.4),
     ),
     "compounds": Town(
         {COMPOUND: 12, WORKS: 0.5, ESTATE: 0.3, FORECOURT: 0.2, SQUARE: 0.2, VACANT: 1},
         block=(35, 70), street=(3, 14), bend=0.25, busy=0.3, overhead=0.6,
+        backyards=(0.3, 1.3), infill=lots.compound,
     ),
     "nurseries": Town(
         {NURSERY: 6, HOME: 1.5, WORKS: 1, VACANT: 1},
@@ -162,8 +177,8 @@ def settle(site: Site, town: Town, yaw: float, *, level: bool) -> None:
     for route, _ in streets:
         for hand in (-1, 1):
             _frontage(site, route, hand, weights)
-    if town.backyards:
-        _backyards(site, area.grown(0.15 * side), rng.uniform(0, town.backyards))
+    if share := rng.uniform(*town.backyards):
+        _backyards(site, area.grown(0.15 * side), share, town.infill)
     if town.shacks:
         _shacks(site, area.grown(0.2 * side))
 
@@ -212,8 +227,8 @@ def _frontage(site: Site, route: Route, side: int, weights: Mapping[Lot, float])
         distance += taken
 
 
-def _backyards(site: Site, area: Footprint, share: float) -> None:
-    """Gardens, allotments and workshops inside the blocks."""
+def _backyards(site: Site, area: Footprint, share: float, fill: Callable[[Site, Footprint], None]) -> None:
+    """Fill this share of the free land inside the blocks."""
     rng, land, size = site.rng, site.land, site.rng.uniform(*BACKYARD)
     for strip in area.rows(size, size):
         for footprint in strip.pieces(size):
@@ -222,7 +237,7 @@ def _backyards(site: Site, area: Footprint, share: float) -> None:
                 and rng.chance(share)
                 and land.highest_use(footprint.grown(-2.0)) < Use.GARDEN
             ):
-                lots.backyard(site, footprint)
+                fill(site, footprint)
 
 
 def _shacks(site: Site, area: Footprint) -> None:
