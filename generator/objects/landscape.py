@@ -60,7 +60,9 @@ LANDSCAPES: dict[LandUse, Landscape] = {
     "scrub": Landscape(0.03, UPLAND, 1.2, scrub=(0.4, 1.3), boulders=0.25, roughness=ROUGH),
     "barren": Landscape(0.035, UPLAND, 2.0, woods=FEW, scrub=(-0.3, 0.25), boulders=0.45, roughness=(0.5, 3)),
     "quarry": Landscape(0.02, ANY_LAND, 0.4, woods=(-0.5, 0.4), scrub=FEW, boulders=0.35, room=(40, 130)),
-    "coast": Landscape(0.025, ANY_LAND, 0.0, split_level=0.0, woods=(-0.8, 0.4), boulders=0.4),
+    "coast": Landscape(
+        0.025, ANY_LAND, 0.0, split_level=0.0, woods=(-1, 0.4), scrub=(-0.6, 0.4), boulders=0.4
+    ),
 }
 
 DEAD_LEVEL_CHANCE = 0.15
@@ -71,6 +73,8 @@ FIELD_SIZE = (25.0, 160.0)
 STRAYS_PER_HECTARE = (1.5, 80.0)
 TREELESS_CHANCE = 0.4
 """That land which may have boulders has no single trees and bushes."""
+BARE_CLIFFS_CHANCE = 0.7
+"""That in such land no trees or bushes cling to the cliffs."""
 
 _WEIGHTS = {name: each.weight for name, each in LANDSCAPES.items()}
 
@@ -142,6 +146,7 @@ def _wild_growth(site: Site, land_use: LandUse) -> None:
     if not (landscape.boulders and rng.chance(TREELESS_CHANCE)):
         vegetation.strays(site, rng.log_uniform(*STRAYS_PER_HECTARE))
         vegetation.grass(site)
+    vegetation.bare_cliffs(site, uproot=landscape.boulders > 0 and rng.chance(BARE_CLIFFS_CHANCE))
 
 
 def _fields(site: Site, yaw: float, share: float) -> None:

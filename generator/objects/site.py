@@ -147,6 +147,10 @@ class Site:
     def add_plants(self, x: NDArray, y: NDArray, height: NDArray, form: NDArray) -> None:
         self._plants.frombytes(np.column_stack([x, y, height, form]).astype(np.float64).tobytes())
 
+    def keep_plants(self, which: NDArray[np.bool_]) -> None:
+        """Keep only these rows of ``plants()``."""
+        self._plants = array("d", self.plants()[which].tobytes())
+
     def blocks(self) -> NDArray[np.float64]:
         """(n, len(BLOCK_FIELDS))."""
         return np.concatenate([np.array(self._blocks).reshape(-1, len(BLOCK_FIELDS)), *self._block_tables])

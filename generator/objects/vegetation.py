@@ -66,6 +66,7 @@ CLOSED_CROWNS_CHANCE = 0.55
 """That some of a scene's broadleaves and shrubs are too dense to see into."""
 GRASS_HEIGHT = (0.08, 1.2)
 SHORT_GRASS_CHANCE = 0.35
+STEEPEST_SOIL = (1.1, 1.9)
 
 
 def draw_climate(rng: Rng) -> dict[Form, float]:
@@ -135,6 +136,16 @@ def grass(site: Site) -> None:
         patches = land.noise(rng, rng.log_uniform(6, 40)) + land.noise(rng, 1.5) * rng.uniform(0.2, 0.8)
         height = np.clip(patches + rng.uniform(-1, 0.8), 0, 1.5) * rng.log_uniform(*GRASS_HEIGHT)
         np.maximum(land.grass_height, height * (land.use == float(Use.WILD)), out=land.grass_height)
+
+
+def bare_cliffs(site: Site, *, uproot: bool) -> None:
+    """Clear steep faces of grass and, if ``uproot``, of trees and bushes too."""
+    land = site.land
+    steep = land.gradient() > site.rng.uniform(*STEEPEST_SOIL)
+    land.grass_height[steep] = 0
+    if uproot:
+        x, y, _, _ = site.plants().T
+        site.keep_plants(~land.values(steep, x, y))
 
 
 def vary_crops(site: Site) -> None:
