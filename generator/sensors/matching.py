@@ -22,6 +22,9 @@ THINNEST = 0.25
 """Narrower blocks, such as wires and masts, are not matched."""
 LEAST_OPACITY = 0.4
 LEAST_GROUND_BAND = 0.2
+TALLEST_GRASS = 0.8
+MATCHED_GRASS = 0.5
+"""The share of its height at which grass is matched."""
 STEEP = 2.5
 """The gradient above which a surface is a side, which is matched only as far as ``sides`` says."""
 MOST_SIDE_POINTS = 6
@@ -70,9 +73,13 @@ class Matcher:
 def match(site: Site, crowns: NDArray[np.float64], species: NDArray[np.float32], matcher: Matcher) -> Scene:
     """The matched points of the site's tile. They have one return each and no intensity.
 
-    The skirt that smoothing drapes round an object has the object's class down to the ground band.
+    The skirt that smoothing drapes round an object has the object's class down to the ground band. Short
+    grass hides the soil and cannot be told from it, so it is added to the site's land and is ground.
     """
     rng, land = site.rng, site.land
+    short = land.grass_height < TALLEST_GRASS
+    land.height += land.grass_height * short * MATCHED_GRASS
+    land.grass_height[short] = 0
     size = math.ceil(land.width / max(1 / math.sqrt(matcher.density), FINEST_CELL))
     cell = land.width / size
     axis = (np.arange(size) - (size - 1) / 2) * cell
@@ -81,9 +88,10 @@ def match(site: Site, crowns: NDArray[np.float64], species: NDArray[np.float32],
     top, tags = _top_surface(site, crowns, species, np.column_stack([x, y]), size)
     above, tags = _smoothed(top - bare, tags, matcher, cell)
     surface = ndimage.gaussian_filter(bare, matcher.blur / 2) + above
-    wet = _classes(tags) == SurveyClass.WATER
+    roughness = np.full(len(SurveyClass), 5 * matcher.noise, np.float32)
+    roughness[[SurveyClass.VEGETATION, SurveyClass.WATER]] *= rng.arrays.uniform(1, 4, 2)
     ripple = ndimage.gaussian_filter(rng.arrays.standard_normal(surface.shape, np.float32), 1.5)
-    surface += ripple * np.where(wet, np.float32(15 * matcher.noise), np.float32(5 * matcher.noise))
+    surface += ripple * roughness[_classes(tags)]
 
     gradient = np.hypot(*np.gradient(surface, cell))
     points = np.ones_like(surface)

@@ -412,6 +412,8 @@ def collect_returns(
                     tag = _GROUND
                 if echoes > 1:
                     strength = int(strength * (0.1 + 1.5 * uniform(seed, count)) / echoes)
+                elif plant and tag != _GROUND:  # leaves fill a varying part of the beam
+                    strength = int(strength * (0.45 + uniform(seed, count)))
                 xyz[count, 0], xyz[count, 1], xyz[count, 2] = x, y, z
                 found[0, count], found[1, count] = tag, number + 1
                 found[2, count], found[3, count] = returns, strength

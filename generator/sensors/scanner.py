@@ -61,6 +61,8 @@ class Scanner:
     most_returns: int = 5
     """The last return is always among them."""
     range_noise: float = 0.03
+    plan_noise: float = 0.0
+    """The greatest error of a return in x and in y, which thickens slopes and frays edges."""
     strip_offset: float = 0.02
     """The standard deviation of a strip's error in height; it is three times this in plan."""
     dropout: float = 0.0
@@ -90,6 +92,7 @@ class Scanner:
             dead_zone=rng.log_uniform(1.0, 4.5) if sparse else rng.log_uniform(0.3, 3.0),
             most_returns=rng.choice(SPARSE_MOST_RETURNS if sparse else MOST_RETURNS),
             range_noise=rng.log_uniform(0.02, 0.15) if sparse else rng.log_uniform(0.007, 0.06),
+            plan_noise=rng.log_uniform(0.05, 0.5) if sparse else rng.uniform(0, 0.15) * rng.chance(0.3),
             strip_offset=rng.log_uniform(0.01, 0.08) if sparse else rng.log_uniform(0.003, 0.03),
             dropout=rng.log_uniform(0.002, 0.15),
             grass_echo=rng.uniform(0.15, 0.92),
@@ -113,6 +116,7 @@ class Scanner:
             self,
             pattern="ellipse",
             jitter=3.0,
+            plan_noise=rng.uniform(0.05, 0.3),
             dead_zone=rng.log_uniform(0.3, 2),
             most_returns=rng.choice({1: 1, 3: 1}),
             range_noise=rng.log_uniform(0.04, 0.15),
@@ -158,7 +162,7 @@ def scan(site: Site, crowns: NDArray[np.float64], species: NDArray[np.float32], 
             starts, pulses = _binned(sweep, pattern)
             hits = target.trace(sweep, pulses, starts, scanner.beam, water_share)
             returns = _returns(rng, target, scanner, receiver, sweep, pulses, hits)
-            _blur(rng, returns.xyz, sweep, scanner.range_noise, offset * (3, 3, 1))
+            _blur(rng, returns.xyz, sweep, scanner, offset * (3, 3, 1))
             wet = np.flatnonzero(returns.codes == int(SurveyClass.WATER))
             returns.xyz[wet, 2] += rng.arrays.normal(tide, ripple, len(wet))
             sweeps.append(returns)
@@ -256,8 +260,10 @@ def _returns(
     return labelled(xyz[:count], tag, number, returns, receiver.record(rng, strength))
 
 
-def _blur(rng: Rng, xyz: NDArray[np.float64], sweep: rays.Sweep, noise: float, offset: NDArray) -> None:
-    """Add range noise and the strip's offset, in place."""
-    error = rng.arrays.standard_normal(len(xyz), np.float32) * noise
+def _blur(rng: Rng, xyz: NDArray[np.float64], sweep: rays.Sweep, scanner: Scanner, offset: NDArray) -> None:
+    """Add noise and the strip's offset, in place."""
+    error = rng.arrays.standard_normal(len(xyz), np.float32) * scanner.range_noise
     for axis, lean in enumerate((sweep.lean_x, sweep.lean_y, 1.0)):
         xyz[:, axis] += error * lean + float(offset[axis])
+        if axis < 2 and scanner.plan_noise:
+            xyz[:, axis] += (rng.arrays.random(len(xyz), np.float32) - 0.5) * (2 * scanner.plan_noise)
