@@ -31,44 +31,44 @@ class Development(NamedTuple):
     """How a land use is built up. The numbers are chances."""
 
     towns: Mapping[str, float]  # weights of the names in ``settlements.TOWNS``; "" is no settlement
-    water: float = 0.22
-    routes: float = 0.3  # of a railway, a highway or a lone road
-    pylons: float = 0.1
+    water: float = 0.26
+    routes: float = 0.25  # of a railway, a highway or a lone road
+    pylons: float = 0.14
     poles: float = 0.1  # of a line of poles across country
     hall: float = 0.0
     solar_farm: float = 0.0
     polder: float = 0.0  # where the land is level
 
 
-WILDERNESS = Development({"country": 1, "": 3}, water=0.17, routes=0.12, pylons=0.07, poles=0.04)
+WILDERNESS = Development({"country": 1, "": 3}, water=0.2, routes=0.1, pylons=0.12, poles=0.04)
 DEVELOPMENTS = {
-    "city": Development({"city": 1}, water=0.15, pylons=0.03, poles=0.0, hall=0.04),
+    "city": Development({"city": 1}, water=0.17, pylons=0.05, poles=0.0, hall=0.04),
     "downtown": Development({"downtown": 1}, water=0.15, routes=0.45, pylons=0.02, poles=0.0, hall=0.05),
     "suburb": Development({"suburb": 3, "bungalows": 2}, water=0.15, routes=0.2, poles=0.15),
     "sprawl": Development({"compounds": 3, "bungalows": 1, "nurseries": 1}, water=0.12, hall=0.12),
     "informal": Development({"informal": 1}, water=0.15, routes=0.15),
     "village": Development({"village": 1}, poles=0.25, solar_farm=0.03, polder=0.25),
-    "industry": Development({"industry": 1}, pylons=0.2, hall=0.25, solar_farm=0.08),
+    "industry": Development({"industry": 1}, pylons=0.28, hall=0.25, solar_farm=0.08),
     "hall": Development({"industry": 3, "country": 1, "": 1}, water=0.0, routes=0.0, hall=1.0),
-    "farmland": Development({"country": 1}, pylons=0.2, poles=0.25, hall=0.04, solar_farm=0.12, polder=0.5),
-    "corridor": Development({"country": 2, "village": 1, "": 2}, 0.4, 0.65, 0.6, 0.3, polder=0.35),
-    "wetland": Development({"country": 2, "village": 1, "": 3}, 1.0, 0.15, 0.2, polder=0.4),
-    "forest": WILDERNESS._replace(water=0.22, routes=0.2, pylons=0.12, poles=0.1),
+    "farmland": Development({"country": 1}, pylons=0.35, poles=0.25, hall=0.04, solar_farm=0.12, polder=0.5),
+    "corridor": Development({"country": 2, "village": 1, "": 2}, 0.4, 0.65, 0.75, 0.25, polder=0.35),
+    "wetland": Development({"country": 2, "village": 1, "": 3}, 1.0, 0.15, 0.25, polder=0.4),
+    "forest": WILDERNESS._replace(water=0.22, routes=0.15, pylons=0.18, poles=0.1),
     "coast": WILDERNESS._replace(water=0.0, routes=0.05, pylons=0.02),
 }
 """The land uses that are not named are ``WILDERNESS``."""
 
 LEVEL_WATERS: dict[Waterway, float] = {
-    waterways.lake: 2.5,
+    waterways.lake: 3.5,
     waterways.river: 3.5,
     waterways.canal: 2,
-    waterways.harbour: 1.2,
+    waterways.harbour: 1.8,
     waterways.ponds: 1.2,
-    waterways.marsh: 1.5,
+    waterways.marsh: 2,
     waterways.basins: 0.8,
 }
 HILL_WATERS: dict[Waterway, float] = {
-    waterways.lake: 3,
+    waterways.lake: 4,
     waterways.river: 3,
     waterways.ravine: 2,
     waterways.ponds: 0.7,
@@ -79,8 +79,8 @@ CROSSING_CHANCE = 0.65
 """Of a path, a road or a railway of its own across a river or a trunk route."""
 CULVERT_CHANCE = 0.04
 INTERCHANGE_CHANCE = 0.3
-PYLON_IN_TILE_CHANCE = 0.7
-TURBINE_CHANCE = 0.12
+PYLON_IN_TILE_CHANCE = 0.85
+TURBINE_CHANCE = 0.08
 """As a share of the chance of pylons. Radio masts are as likely."""
 
 HALL_LENGTH = (0.35, 1.5)
@@ -227,8 +227,9 @@ def _culvert(site: Site, yaw: float) -> None:
 def _power(site: Site, plan: Development) -> None:
     rng = site.rng
     if rng.chance(plan.pylons):
-        place = _somewhere(site, rng.angle(), 1.0)
-        if not rng.chance(PYLON_IN_TILE_CHANCE) or site.land.highest_use(place.grown(4.0)) >= Use.BUILT:
+        places = [_somewhere(site, rng.angle(), 6.0) for _ in range(8)]
+        place = min(places, key=lambda each: site.land.highest_use(each) >= Use.BUILT)
+        if not rng.chance(PYLON_IN_TILE_CHANCE) or site.land.highest_use(place) >= Use.BUILT:
             place = place.part(rng.uniform(30, 120), 0.0, 1.0, 1.0)
         lines.pylon_line(site, place)
         if rng.chance(0.2):

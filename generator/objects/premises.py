@@ -1,5 +1,7 @@
 """Public and working lots: flats, offices, squares, works and halls. Their fronts face the street. Metres."""
 
+from collections.abc import Callable
+
 from fractalgen.generator.objects import (
     buildings,
     equipment,
@@ -15,6 +17,13 @@ from fractalgen.generator.objects.site import Site, SurveyClass
 from fractalgen.generator.terrain.footprint import Footprint
 from fractalgen.generator.terrain.land import WALL, Use
 
+Builder = Callable[[Site, Footprint], None]
+
+WORKS_BUILDINGS: dict[Builder, float] = {
+    buildings.hall: 0.85,
+    buildings.tanks: 0.08,
+    buildings.greenhouse: 0.07,
+}
 RAMP_CHANCE = 0.3
 CRANE_CHANCE = 0.04
 
@@ -124,7 +133,7 @@ def works(site: Site, lot: Footprint) -> None:
     depth = lot.width * rng.uniform(0.15, 0.45)
     yard = lot.side(0, depth, -depth / 2).grown(-1.5)
     footprint = lot.part(0.0, depth / 2, lot.length * rng.uniform(0.6, 0.92), (lot.width - depth) * 0.88)
-    rng.choice({buildings.hall: 0.85, buildings.tanks: 0.08, buildings.greenhouse: 0.07})(site, footprint)
+    rng.choice(WORKS_BUILDINGS)(site, footprint)
     for part in yard.pieces(rng.uniform(20, 50)):
         rng.choice(YARDS)(site, part)
     fences.enclose(site, lot, {fences.fence: 4, fences.wall: 1, fences.hedgerow: 1}, 0.6)
@@ -170,7 +179,7 @@ def _litter(site: Site, footprint: Footprint) -> None:
     furniture.clutter(site, footprint, site.rng.about(4))
 
 
-YARDS = {
+YARDS: dict[Builder, float] = {
     vehicles.car_park: 3,
     furniture.stacks: 1.5,
     _lorry_park: 1.5,

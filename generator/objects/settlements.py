@@ -88,7 +88,7 @@ GAP = 0.8
 class Town(NamedTuple):
     """A kind of settlement."""
 
-    lots: Mapping[Lot, float]
+    mix: Mapping[Lot, float]
     block: tuple[float, float]  # the distance between streets
     street: tuple[float, float]  # their width
     bend: float  # the most that they swing, in radians
@@ -173,7 +173,7 @@ def settle(site: Site, town: Town, yaw: float, *, level: bool) -> None:
         if overhead and len(legs) > 1 and rng.chance(0.75):
             offset = rng.sign() * (route.width / 2 + rng.log_uniform(0.3, 4))
             lines.pole_line(site, route, offset, services=town.busy > 0 and site.shows(0.2))
-    weights = {lot: weight * rng.log_uniform(0.4, 2.5) for lot, weight in town.lots.items()}
+    weights = {lot: weight * rng.log_uniform(0.4, 2.5) for lot, weight in town.mix.items()}
     for route, _ in streets:
         for hand in (-1, 1):
             _frontage(site, route, hand, weights)

@@ -25,7 +25,7 @@ STEEPEST_RIVER = 0.03
 """Surveys label the bed of a steeper stream as ground."""
 DITCH_SPACING, DITCH_WIDTH = (15.0, 120.0), (0.8, 7.0)
 REED_HEIGHT = (0.2, 2.5)
-ECHOES = {"even": 0.2, "patches": 0.33, "nadir": 0.22, "shallows": 0.13, "none": 0.12}
+ECHOES = {"even": 0.22, "patches": 0.33, "nadir": 0.24, "shallows": 0.11, "none": 0.1}
 """Where water returns pulses, and the share of the scenes in which it does so."""
 
 _WATER = float(Use.WATER)
@@ -165,7 +165,7 @@ def echo_chance(land: Land, rng: Rng) -> Raster:
     return them elsewhere, in patches or along the banks.
     """
     wet = land.use == _WATER
-    kind, most = rng.choice(ECHOES), min(rng.uniform(0.25, 1.25), 1)
+    kind, most = rng.choice(ECHOES), min(rng.uniform(0.3, 1.3), 1)
     least = rng.log_uniform(0.001, 0.15)
     if kind == "none" or not wet.any():
         return np.full_like(land.height, rng.log_uniform(0.0005, 0.02))
@@ -189,7 +189,7 @@ def _wet(land: Land, where: NDArray[np.bool_]) -> None:
     land.use[where], land.grass_height[where] = Use.WATER, 0
 
 
-def _carve(land: Land, away: Raster, level: Raster | float, bank: float, *, wet: bool) -> None:
+def _carve(land: Land, away: Raster, level: NDArray[np.floating] | float, bank: float, *, wet: bool) -> None:
     """Level the land where ``away``, the distance from the shore, is negative, and shape banks round it."""
     away, free = away.clip(0), land.use < float(Use.BUILT)
     lowest = level + np.minimum(away * bank, 0.4) - (away - 3).clip(0) * 0.7
