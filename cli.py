@@ -71,6 +71,9 @@ _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _device = click.option("--device", help="cpu, cuda or cuda:N.  [default: cuda if there is one]")
 _scheduler = click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
 _units = click.option("--units", help="m, ft or us-ft, or HORIZONTAL,VERTICAL.  [default: from the CRS]")
+_all_classes = click.option(
+    "--all-classes", is_flag=True, help="Also give the classes that the model is not trusted with."
+)
 _run = click.option(
     "--out", required=True, type=_PATH, metavar="RUN", help="Folder for the weights and logs."
 )
@@ -220,6 +223,7 @@ def finetune(**options: Any) -> None:
 @click.option(
     "--split", type=click.Choice(("train", "val", "test")), help="[default: test, or val without one]"
 )
+@_all_classes
 @_device
 @_json
 def evaluate(as_json: bool, **options: Any) -> None:
@@ -236,9 +240,7 @@ def evaluate(as_json: bool, **options: Any) -> None:
 @click.option("--weights", metavar="RUN|FILE", default="shipped")
 @click.option("--keep", metavar="CODES", help="Input classes that stay as they are, or none.")
 @click.option("--codes", metavar="MAP", help='Codes to write, for example "vegetation=5 water=9".')
-@click.option(
-    "--all-classes", is_flag=True, help="Also write the classes that the model is not trusted with."
-)
+@_all_classes
 @_units
 @click.option("--confidence", is_flag=True, help="Add the class's probability as an extra dimension.")
 @click.option("--hag", is_flag=True, help="Add the height above ground as an extra dimension.")

@@ -30,6 +30,7 @@ import torch
 from fractalgen.generator.build import build
 from fractalgen.generator.io.shards import Shards
 from fractalgen.trainer.data.crops import Crops
+from fractalgen.trainer.data.min_height_grid import MinHeightGrid
 from fractalgen.trainer.data.stream import Stream
 from fractalgen.trainer.features import columns_read, needs_heights
 from fractalgen.trainer.inference.blocks import Classifier
@@ -112,13 +113,13 @@ def inference(shards: Shards, model: Supervised, config: TrainConfig, device: to
     )
     classifier = Classifier(weights, device, config.precision)
     for turn, index in zip(count(), cycle(range(len(shards)))):
-        scene, floor = shards.read(index), classifier.floor()
+        scene, grid = shards.read(index), MinHeightGrid(classifier.grid_cell)
         read = partial(shards.read, index)
         if not turn:
             scene = scene.take(np.arange(TINY_CROP))
             read = lambda box, tiny=scene: tiny.take(np.flatnonzero(box.holds(tiny.xyz)))  # noqa: E731
-        floor.add(scene.xyz)
-        yield sum(len(block) for block, _ in classifier.blocks(read, floor))
+        grid.add(scene.xyz)
+        yield sum(len(block) for block, _ in classifier.blocks(read, grid, grid, grid.density))
 
 
 def measure(folder: Path, name: str, task: str, plain: bool, options: argparse.Namespace) -> Result | None:

@@ -30,7 +30,10 @@ def main(tile: Path, models: list[str], steps: int) -> None:
         for model in models:
             run = Path(scratch, model)
             finetune("las", data, run, classes=TASK, init="none", model=model, steps=steps, config=config)
-            print(f"{model:18} {evaluate(run, data=data).accuracy:.1f}% of its points", flush=True)
+            print(
+                f"{model:18} {evaluate(run, data=data, split='train').accuracy:.1f}% of its points",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import numpy as np
 
 from fractalgen.generator.recipes import make_scene
 from fractalgen.generator.recipes.survey import CLASSES
+from fractalgen.trainer.data.min_height_grid import MinHeightGrid
 from fractalgen.trainer.inference.blocks import Classifier
 from fractalgen.trainer.jobs.evaluate import evaluate
 from fractalgen.trainer.jobs.predict import classify, predict
@@ -86,9 +87,11 @@ def block_borders(weights: str) -> None:
     classifier, wrong, near = Classifier.load(weights), [], []
     for index in range(4):
         scene = make_scene("survey", index, 99, {"land_use": "suburb", "density": 10, "width": 380})
-        floor = classifier.floor()
-        floor.add(scene.xyz)
-        for block, probabilities in classifier.blocks(lambda box, s=scene: s.take(box.holds(s.xyz)), floor):
+        grid = MinHeightGrid(classifier.grid_cell)
+        grid.add(scene.xyz)
+        for block, probabilities in classifier.blocks(
+            lambda box, s=scene: s.take(box.holds(s.xyz)), grid, grid, grid.density
+        ):
             xy = block.xyz[:, :2]
             inner = np.abs(xy).max(1) < 180  # the scene's own edge is no border
             wrong.append((probabilities.argmax(1) != block.codes)[inner])

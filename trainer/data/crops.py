@@ -14,8 +14,8 @@ from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.io.shards.shard import SceneInfo
 from fractalgen.trainer.data.batch import Crop
 from fractalgen.trainer.data.min_height_grid import MinHeightGrid
-from fractalgen.trainer.data.scenes import hidden_codes, scene_floor, scene_parts, without
-from fractalgen.trainer.data.spec import FLOOR_CELLS, ModelSpec
+from fractalgen.trainer.data.scenes import hidden_codes, scene_grid, scene_parts, without
+from fractalgen.trainer.data.spec import MIN_HEIGHT_CELLS, ModelSpec
 
 _GRID_BYTES = 2**29
 """Real tiles' minimum-height grids are cached up to this size, so that a crop reads only its own points."""
@@ -116,8 +116,8 @@ class Crops:
         return float(widths.ravel()[enough.argmax() if enough.any() else -1])
 
     def _grid(self, index: int) -> MinHeightGrid:
-        grid = self._grids.get(index) or scene_floor(
-            self.shards, index, FLOOR_CELLS * self.spec.cell, self._hidden
+        grid = self._grids.get(index) or scene_grid(
+            self.shards, index, MIN_HEIGHT_CELLS * self.spec.cell, self._hidden
         )
         if index not in self._grids and not self.shards.manifest.generated:
             self._grids[index] = grid

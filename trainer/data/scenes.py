@@ -1,26 +1,21 @@
-"""Stored scenes as a model sees them, in training and in scoring alike."""
+"""Reading stored scenes in parts, and as a model sees them in training."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
 from fractalgen.generator.io.classes import NOISE, WITHHELD
-from fractalgen.generator.io.scene import Scene
+from fractalgen.generator.io.scene import Scene, concatenate
 from fractalgen.generator.io.shards import Shards
 from fractalgen.trainer.data.min_height_grid import MinHeightGrid
 
-_POINTS_AT_ONCE = 4_000_000
-
-
-def has_asprs_codes(shards: Shards) -> bool:
-    return shards.manifest.source.get("dataset") in ("las", "demo")
+_POINTS_AT_ONCE, _CHUNKS_AT_ONCE = 4_000_000, 128
 
 
 def hidden_codes(shards: Shards) -> list[int]:
-    """Noise and withheld points that are no class of the task. As in ``predict``, no model sees them."""
-    unseen = (
-        (*NOISE, WITHHELD) if has_asprs_codes(shards) and shards.manifest.scale == "airborne" else (WITHHELD,)
-    )
+    """The codes of noise and withheld points that are no class of the task. Training leaves them out."""
+    manifest = shards.manifest
+    unseen = (*NOISE, WITHHELD) if manifest.asprs_codes and manifest.scale == "airborne" else (WITHHELD,)
     listed = {code for entry in shards.manifest.classes for code in entry.codes}
     return [code for code in shards.code_counts() if code in unseen and code not in listed]
 
@@ -29,16 +24,18 @@ def without(scene: Scene, codes: Collection[int]) -> Scene:
     return scene.take(~np.isin(scene.codes, list(codes))) if codes else scene
 
 
-def scene_parts(shards: Shards, index: int) -> Iterator[Scene]:
-    """All of a scene's points, in parts of bounded size."""
+def scene_parts(shards: Shards, index: int, columns: Sequence[str] = ()) -> Iterator[Scene]:
+    """All of a scene's points, in parts of bounded size, with at least these columns."""
     info = shards.info(index)
     if info.points <= _POINTS_AT_ONCE:
-        return iter([shards.read(index, columns=())])
-    return (shards.read_chunk(index, chunk) for chunk in range(len(info.chunk_points)))
+        return iter([shards.read(index, columns=columns)])
+    chunks = range(len(info.chunk_points))
+    runs = (chunks[at : at + _CHUNKS_AT_ONCE] for at in chunks[::_CHUNKS_AT_ONCE])
+    return (concatenate([shards.read_chunk(index, chunk) for chunk in run]) for run in runs)
 
 
-def scene_floor(shards: Shards, index: int, cell: float, hidden: Collection[int]) -> MinHeightGrid:
-    floor = MinHeightGrid(cell)
+def scene_grid(shards: Shards, index: int, cell: float, hidden: Collection[int]) -> MinHeightGrid:
+    grid = MinHeightGrid(cell)
     for part in scene_parts(shards, index):
-        floor.add(without(part, hidden).xyz)
-    return floor
+        grid.add(without(part, hidden).xyz)
+    return grid

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fractalgen.generator.io.scene import Scale
 from fractalgen.generator.support.config import require
 
-FLOOR_CELLS = 4
+MIN_HEIGHT_CELLS = 4
 """The side of a cell of ``MinHeightGrid``, in a model's cells."""
 
 

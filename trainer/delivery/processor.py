@@ -1,56 +1,49 @@
-"""One process's share of a delivery.
-
-A file is staged once to learn where it lies, and that stage is kept while temporary disk allows. Before the
-first file that needs it is classified, it lends its floor and its margins to all its neighbours at once. So a
-file is decoded once in a small delivery and at most three times in a large one, and only the loans along the
-edge of the finished area wait on disk.
-"""
+"""One process's share of a delivery: the inference pipeline, and the files that are written from it."""
 
 import hashlib
 import shutil
-import tempfile
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from importlib.metadata import version
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fractalgen.generator.io.formats.geotiff import Grid, Raster, new_raster
-from fractalgen.generator.support.console import Advance, say
+from fractalgen.generator.support.console import Advance, warn
 from fractalgen.generator.support.errors import FractalgenError
-from fractalgen.trainer.data.min_height_grid import MinHeightGrid
-from fractalgen.trainer.delivery.output_folder import STATE, CompletionRecord, OutputFolder, digest_of
-from fractalgen.trainer.delivery.plan import Item, Survey, Task
-from fractalgen.trainer.delivery.source import Source
+from fractalgen.trainer.delivery.inputs import InputFile
+from fractalgen.trainer.delivery.output_folder import CompletionRecord, FileInfo, OutputFolder, digest_of
+from fractalgen.trainer.inference.neighbours import Task
 from fractalgen.trainer.inference.output_codes import OutputCodes
-from fractalgen.trainer.inference.terrain import follow_terrain
-from fractalgen.trainer.inference.tile import APRON, Tile, missing_columns
-
-if TYPE_CHECKING:
-    from fractalgen.trainer.inference.blocks import Classifier
+from fractalgen.trainer.inference.pipeline import Pipeline
+from fractalgen.trainer.inference.tile import Tile
 
 CONFIDENCE, HEIGHT = "confidence", "HeightAboveGround"
-KEPT_BYTES = 2**33
-"""The most temporary disk for files that wait their turn."""
 
 _PART_POINTS = 2**20
-_MARGIN_SHARE = 1 / 3  # of the widest block's margin; more costs time and hardly changes a class
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """What an output depends on, beside its input and its neighbours. ``model`` is the weights' digest."""
+    """What an output depends on, beside its input and its neighbours.
+
+    Attributes:
+        model: The digest of the weights.
+        classes: As in ``CompletionRecord``.
+    """
 
     model: str
     output_codes: OutputCodes
+    classes: str | None
     units: str | None
     confidence: bool
     hag: bool
     dtm: float | None
+    program: str = version("fractalgen")
 
     @property
     def digest(self) -> str:
@@ -61,183 +54,90 @@ class Options:
         return [CONFIDENCE] * self.confidence + [HEIGHT] * self.hag
 
 
+class FileTask(NamedTuple):
+    """A task of the pipeline, what the scan of its file found, and the digests of the adjacent files."""
+
+    task: Task[InputFile]
+    info: FileInfo
+    adjacent: list[str]
+
+
 class Failure(NamedTuple):
     message: str
 
 
-class _Stage(NamedTuple):
-    source: Source
-    tile: Tile
-    folder: Path
-    size: int
+Scanned = tuple[InputFile, FileInfo | CompletionRecord | Failure]
+Written = tuple[InputFile, CompletionRecord | Failure]
 
 
-def scratch_of(out: Path) -> Path:
-    """Temporary files lie beside the outputs: there is room, and a rename puts them in place."""
-    return out / STATE / "scratch"
-
-
+@dataclass(frozen=True, eq=False)
 class TileProcessor:
-    """Use it in a ``with`` block, which removes its temporary files."""
+    pipeline: Pipeline[InputFile]
+    options: Options
+    out: OutputFolder
 
-    def __init__(self, classifier: "Classifier", options: Options, out: Path) -> None:
-        self._classifier, self._options, self._outbox = classifier, options, OutputFolder(out)
-        self._stages: dict[Item, _Stage] = {}
-        self._floors: dict[Item, MinHeightGrid] = {}
-        self._loans: dict[Item, dict[Item, Path]] = defaultdict(dict)  # by borrower, by lender
-
-    def __enter__(self) -> "TileProcessor":
-        self._scratch = Path(tempfile.mkdtemp(dir=scratch_of(self._outbox.folder)))
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        shutil.rmtree(self._scratch, ignore_errors=True)
-
-    def survey(self, item: Item) -> Survey | CompletionRecord | Failure:
-        """Find where a file's points lie, or the receipt of its finished outputs, which says so too."""
-        try:
-            digest = digest_of(item.path)
-            if receipt := self._outbox.finished(item, self._options.digest, digest):
-                return receipt
-            source, tile, *_ = self._stage(item)
-            source.require_room(self._options.extras)
-            if tile.extent and (missing := missing_columns(self._classifier.required, tile.columns)):
-                raise FractalgenError(f"{item.path} has {missing}")
-            assumed = not source.crs.readable and self._options.units is None and tile.count > 0
-            self._make_room(item)
-            return Survey(
-                digest=digest, points=tile.count, crs=source.crs.name, assumed=assumed, extent=tile.extent
-            )
-        except (FractalgenError, OSError) as error:
-            self._drop(item)
-            return _failure(item, error)
-
-    def fulfil(
-        self, orders: Sequence[Task], advance: Advance | None = None
-    ) -> Iterator[tuple[Item, CompletionRecord | Failure]]:
-        """Write the outputs of each order in turn."""
-        borrowers: dict[Item, list[Task]] = defaultdict(list)
-        for order in orders:
-            for lender in (*order.neighbours, order.item):
-                borrowers[lender].append(order)
-        waiting = {order.item for order in orders}
-        for order in orders:
+    def scan(self, files: Sequence[InputFile]) -> Iterator[Scanned]:
+        """Find where each file's points lie, or the record of its finished outputs, which says so too."""
+        for file in files:
             try:
-                for lender in (*order.neighbours, order.item):
-                    if lender not in self._floors:
-                        self._lend(lender, order.origin, borrowers[lender])
-                        if lender not in waiting:
-                            self._drop(lender)
-                        elif lender != order.item:
-                            self._make_room(lender)
-                outcome: CompletionRecord | Failure = self._classify(order, advance)
+                yield file, self._scan(file)
             except (FractalgenError, OSError) as error:
-                outcome = _failure(order.item, error)
-            waiting.remove(order.item)
-            self._drop(order.item)
-            for loan in self._loans.pop(order.item, {}).values():
-                loan.unlink(missing_ok=True)
-            for lender in (*order.neighbours, order.item):
-                borrowers[lender].remove(order)
-                if not borrowers[lender]:
-                    self._floors.pop(lender, None)
-            yield order.item, outcome
+                yield file, _failure(file, error)
 
-    def _stage(self, item: Item) -> _Stage:
-        if item not in self._stages:
-            source, folder = Source(item.path, self._options.units), Path(tempfile.mkdtemp(dir=self._scratch))
+    def write(self, tasks: Sequence[FileTask], advance: Advance | None = None) -> Iterator[Written]:
+        """Write the outputs of each task in turn."""
+        self.pipeline.schedule([due.task for due in tasks])
+        for due in tasks:
             try:
-                tile = Tile(
-                    source.parts(folder), folder, self._classifier.columns, self._options.output_codes
-                )
-            except BaseException:
-                shutil.rmtree(folder, ignore_errors=True)
-                raise
-            self._stages[item] = _Stage(source, tile, folder, sum(p.stat().st_size for p in folder.iterdir()))
-        return self._stages[item]
+                with self.pipeline.turn(due.task) as tile:
+                    result: CompletionRecord | Failure = self._write(due, tile, advance)
+            except (FractalgenError, OSError) as error:
+                result = _failure(due.task.source, error)
+            yield due.task.source, result
 
-    def _make_room(self, latest: Item) -> None:
-        """Give up the latest stage if it is one too many. A file on its own is kept whatever its size."""
-        room = min(KEPT_BYTES, shutil.disk_usage(self._scratch).free // 2)
-        if len(self._stages) > 1 and sum(stage.size for stage in self._stages.values()) > room:
-            self._drop(latest)
+    def _scan(self, file: InputFile) -> FileInfo | CompletionRecord:
+        digest = digest_of(file.path)
+        if record := self.out.finished(file, self.options.digest, digest):
+            return record
+        file.require_room(self.options.extras)
+        tile = self.pipeline.scan(file)
+        assumed = not file.crs.readable and file.units is None and tile.count > 0
+        return FileInfo(digest=digest, points=tile.count, assumed=assumed, extent=tile.extent)
 
-    def _drop(self, item: Item) -> None:
-        if stage := self._stages.pop(item, None):
-            shutil.rmtree(stage.folder, ignore_errors=True)
-
-    def _lend(self, lender: Item, origin: NDArray[np.float64], borrowers: Sequence[Task]) -> None:
-        tile = self._stage(lender).tile
-        for order in borrowers:
-            if order.item != lender and order.survey.extent:
-                with tempfile.NamedTemporaryFile(dir=self._scratch, delete=False) as file:
-                    self._loans[order.item][lender] = Path(file.name)
-                    for records in tile.seen.parts(
-                        order.survey.extent.bounds.grown(lent_margin(self._classifier))
-                    ):
-                        file.write(records.tobytes())
-        self._floors[lender] = tile.floor(self._classifier, origin)
-
-    def _classify(self, order: Task, advance: Advance | None) -> CompletionRecord:
-        options, item = self._options, order.item
-        source, tile, folder, _ = self._stage(item)
-        if tile.count != order.survey.points:
-            raise FractalgenError(f"{item.path} changed while it was classified; run the command again")
-        drafts = {item.name: folder / "copy"}
+    def _write(self, due: FileTask, tile: Tile, advance: Advance | None) -> CompletionRecord:
+        options, file, crs = self.options, due.task.source, due.task.source.crs
+        if tile.count != due.info.points:
+            raise FractalgenError(f"{file.path} changed while it was classified; run the command again")
+        temporaries, units = {file.name: tile.folder / "copy"}, crs.units(file.units)
         raster: AbstractContextManager[Raster | None] = nullcontext()
-        units = source.crs.units(options.units)
-        if item.raster and options.dtm and tile.extent:
-            drafts[item.raster] = folder / "raster"
-            grid = Grid.over(tile.extent.bounds, options.dtm, units, item.path)
-            raster = new_raster(drafts[item.raster], grid, source.crs.definition)
-
-        floors = self._borrow(order, tile)
-        labels = tile.label(
-            self._classifier, order.origin, floors, confidence=options.confidence, advance=advance
-        )
-        heights = np.full(len(labels.codes), np.nan, np.float32) if options.hag else None
+        if file.raster and options.dtm and tile.extent:
+            temporaries[file.raster] = tile.folder / "raster"
+            grid = Grid.over(tile.extent.bounds, options.dtm, units, file.path)
+            raster = new_raster(temporaries[file.raster], grid, crs.definition)
         with raster as opened:
-            follow_terrain(tile, order.origin, labels.codes, heights, opened)
+            codes, _, confidence, heights = self.pipeline.classify(
+                due.task, confidence=options.confidence, heights=options.hag, raster=opened, advance=advance
+            )
         if heights is not None:
             heights /= units.vertical
-
-        extras = {CONFIDENCE: labels.confidence, HEIGHT: heights}
-        codes = labels.codes[: tile.count]
-        source.copy(
-            drafts[item.name], codes, {n: v[: tile.count] for n, v in extras.items() if v is not None}
-        )
-        for index, (path, name) in enumerate(item.companions):
-            drafts[name] = shutil.copyfile(path, folder / f"companion{index}")
+        extras = {name: v for name, v in {CONFIDENCE: confidence, HEIGHT: heights}.items() if v is not None}
+        file.copy(tile.folder, temporaries[file.name], codes, extras)
+        for index, (path, name) in enumerate(file.companions):
+            temporaries[name] = shutil.copyfile(path, tile.folder / f"companion{index}")
         counts = _count(codes)
         if (options.hag or options.dtm) and counts and options.output_codes.ground not in counts:
-            say(f"{item.path} has no ground points, so its terrain and heights may be empty")
-        outputs = {name: digest_of(draft) for name, draft in drafts.items()}
-        receipt = CompletionRecord(
+            warn(f"{file.path} has no ground points, so its terrain and heights may be empty")
+        record = CompletionRecord(
             settings=options.digest,
-            survey=order.survey,
-            lenders=order.lenders,
-            outputs=outputs,
+            info=due.info,
+            adjacent=due.adjacent,
+            outputs={name: digest_of(temporary) for name, temporary in temporaries.items()},
+            classes=options.classes,
             counts=counts,
+            kept=dict(tile.kept),
         )
-        self._outbox.deliver(item, drafts, receipt)
-        return receipt
-
-    def _borrow(self, order: Task, tile: Tile) -> tuple[MinHeightGrid, MinHeightGrid]:
-        """Add the loans to a tile, and return the cells to classify and the floor around them."""
-        own, context = self._classifier.floor(), self._classifier.floor()
-        own.merge(self._floors[order.item])
-        context.merge(own)
-        for lender in order.neighbours:
-            context.merge(self._floors[lender])
-            with self._loans[order.item][lender].open("rb") as file:
-                while len(records := np.fromfile(file, tile.seen.record, _PART_POINTS)):
-                    tile.borrow(records, own, order.origin)
-        return own, context
-
-
-def lent_margin(classifier: "Classifier") -> float:
-    """Metres around a tile within which its neighbours lend their points."""
-    return APRON + _MARGIN_SHARE * classifier.margin
+        self.out.deliver(file, temporaries, record)
+        return record
 
 
 def _count(codes: NDArray[np.uint16]) -> dict[int, int]:
@@ -247,8 +147,8 @@ def _count(codes: NDArray[np.uint16]) -> dict[int, int]:
     return dict(+counts)
 
 
-def _failure(item: Item, error: Exception) -> Failure:
+def _failure(file: InputFile, error: Exception) -> Failure:
     message = str(error)
     if isinstance(error, OSError) and error.strerror:
         message = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
-    return Failure(message if str(item.path) in message else f"{item.path}: {message}")
+    return Failure(message if str(file.path) in message else f"{file.path}: {message}")

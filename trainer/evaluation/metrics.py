@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.io.classes import IGNORED
+from fractalgen.generator.io.classes import IGNORED, ClassMap
+from fractalgen.generator.support.errors import FractalgenError
+
+_PART_POINTS = 2**22
 
 
 def confusion(
@@ -17,8 +20,12 @@ def confusion(
 
     An ``IGNORED`` reference is left out. An ``IGNORED`` prediction is an error, and has the last column.
     """
-    pairs = (reference * (classes + 1) + predicted % (classes + 1))[reference != IGNORED]
-    return np.bincount(pairs, minlength=classes * (classes + 1)).reshape(classes, classes + 1)
+    counts = np.zeros(classes * (classes + 1), np.int64)
+    for start in range(0, len(reference), _PART_POINTS):
+        rows, columns = reference[start : start + _PART_POINTS], predicted[start : start + _PART_POINTS]
+        pairs = (rows * (classes + 1) + columns % (classes + 1))[rows != IGNORED]
+        counts += np.bincount(pairs, minlength=len(counts))
+    return counts.reshape(classes, classes + 1)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -110,3 +117,15 @@ class Scores:
 
     def _share(self, totals: NDArray[np.int64]) -> NDArray[np.float64]:
         return 100 * self.matrix.diagonal() / np.where(totals > 0, totals, np.nan)
+
+
+def pooled(scenes: Mapping[str, Scores], task: ClassMap, where: str) -> Scores:
+    """The scores of the sum of some scenes' matrices. ``where`` names the points if none was scored."""
+    if not any(scores.matrix.any() for scores in scenes.values()):
+        raise FractalgenError(
+            f"no point of {where} has a code of {str(task)!r}; give --classes the codes present"
+        )
+    matrix = np.sum([scores.matrix for scores in scenes.values()], axis=0)
+    return Scores(
+        names=task.names, matrix=matrix, left_out=next(iter(scenes.values())).left_out, scenes=scenes
+    )

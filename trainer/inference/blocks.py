@@ -1,4 +1,4 @@
-"""Classifying a survey of any size, a block at a time, for validation, ``evaluate`` and ``predict``."""
+"""The network stage of the pipeline: class probabilities for any number of points, a block at a time."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -14,7 +14,7 @@ from fractalgen.generator.io.scene import Box, Scene
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.data.batch import Batch, Crop
 from fractalgen.trainer.data.min_height_grid import REACH, MinHeightGrid
-from fractalgen.trainer.data.spec import FLOOR_CELLS
+from fractalgen.trainer.data.spec import MIN_HEIGHT_CELLS
 from fractalgen.trainer.features import columns_read, columns_required, crop_relative, needs_heights
 from fractalgen.trainer.features.inputs import Inputs
 from fractalgen.trainer.models import backbone
@@ -26,7 +26,7 @@ from fractalgen.trainer.models.device import (
     crops_that_fit,
 )
 from fractalgen.trainer.models.layers import Linear
-from fractalgen.trainer.objectives.supervised import row_probabilities
+from fractalgen.trainer.objectives.supervised import logit_probabilities
 from fractalgen.trainer.weights.format import Weights, load_strictly
 
 _WIDEST_CELLS = 1536
@@ -50,6 +50,7 @@ class Classifier:
 
     Attributes:
         columns: Those that the model reads; ``required`` are those that it cannot do without.
+        grid_cell: The side of a cell of ``MinHeightGrid``, in metres.
         margin: The most metres of points that are read around a block.
         reach: The metres of ``MinHeightGrid`` that are looked at around a block.
     """
@@ -59,22 +60,24 @@ class Classifier:
         self.weights, self.spec, self.device = weights, weights.spec, device
         self.classes, self.trusted, self.digest = weights.classes, weights.trusted, weights.digest
         self.columns, self.required = columns_read(self.spec.features), columns_required(self.spec.features)
-        self._dtype, self._backbone = choose_dtype(device, precision), backbone(self.spec)
-        self._head = Linear(self._backbone.width, len(weights.rows))
+        self._dtype = choose_dtype(device, precision)
+        with torch.random.fork_rng([]):  # new layers draw their first weights from the caller's generator
+            self._backbone = backbone(self.spec)
+            self._head = Linear(self._backbone.width, len(weights.rows))
         for name, module in (("backbone", self._backbone), ("head", self._head)):
             load_strictly(module, weights.under(f"{name}."), f"the {name} of {self.spec.name}")
             module.to(device).eval()
-        self._cell = FLOOR_CELLS * self.spec.cell
+        self.grid_cell = MIN_HEIGHT_CELLS * self.spec.cell
         fitting = crops_that_fit(self.spec, device) * self.spec.points
         self._batch_points = fitting if device.type == "cuda" else _CPU_BATCH_POINTS
         if self._backbone.local and not crop_relative(self.spec.features):
-            self._side = _WIDEST_CELLS // FLOOR_CELLS
+            self._side = _WIDEST_CELLS // MIN_HEIGHT_CELLS
             self._capacity = self._backbone.block_points
         else:  # it sees its whole input, so a block with its margin must look like a training crop
-            self._side = max(int(self.spec.crop / self._cell / (1 + 2 * _MARGIN_SHARE)), 1)
+            self._side = max(int(self.spec.crop / self.grid_cell / (1 + 2 * _MARGIN_SHARE)), 1)
             self._capacity = self.spec.points
-        self.margin = self._margin(self._side * self._cell)
-        self.reach = REACH * self._cell + self.margin
+        self.margin = self._margin(self._side * self.grid_cell)
+        self.reach = REACH * self.grid_cell + self.margin
 
     @classmethod
     def load(cls, weights: str | Path = "shipped", device: str | None = None) -> Self:
@@ -85,15 +88,12 @@ class Classifier:
             )
         return cls(loaded, choose_device(device))
 
-    def floor(self) -> MinHeightGrid:
-        return MinHeightGrid(self._cell)
-
     def blocks(
         self,
         read: Callable[[Box], Scene],
-        own: MinHeightGrid,
-        context: MinHeightGrid | None = None,
-        sample: slice = slice(None),
+        cells: MinHeightGrid,
+        context: MinHeightGrid,
+        density: float,
     ) -> Iterator[tuple[Scene, NDArray[np.float32]]]:
         """Each block's points, with the columns that ``read`` gave, and their (n, classes) probabilities.
 
@@ -101,12 +101,11 @@ class Classifier:
 
         Args:
             read: Gives the points in a box.
-            own: The floor of the points to classify, whose cells the blocks cover.
-            context: That floor merged with its neighbours'.
-            sample: Which of the blocks to classify.
+            cells: The grid of the points to classify, whose cells the blocks cover.
+            context: That grid merged with its neighbours'.
+            density: The points a square metre of the whole survey.
         """
-        boxes = list(self._boxes(*own.footprint()))[sample]
-        blocks = (self._block(read, box, context or own) for box in boxes)
+        blocks = (self._block(read, box, context, density) for box in self._boxes(*cells.footprint()))
         for group in _groups((block for block in blocks if block), self._batch_points):
             yield from self._classify(group)
 
@@ -115,7 +114,7 @@ class Classifier:
         return max(side * _MARGIN_SHARE, least * self.spec.cell)
 
     def _boxes(self, cells: NDArray[np.int64], counts: NDArray[np.int64]) -> Iterator[Box]:
-        """Squares that cover the (m, 2) floor cells."""
+        """Squares that cover the (m, 2) cells of the minimum-height grid."""
         squares = cells // self._side
         order = np.lexsort(squares.T[::-1])
         for rows in np.split(order, np.flatnonzero(np.diff(squares[order], axis=0).any(1)) + 1):
@@ -124,9 +123,9 @@ class Classifier:
                 yield from self._quartered(cells[rows], counts[rows], Box(*corner, *corner + self._side))
 
     def _quartered(self, cells: NDArray[np.int64], counts: NDArray[np.int64], box: Box) -> Iterator[Box]:
-        """A box of floor cells in metres, or its quarters if it holds too many points."""
+        """A box of grid cells in metres, or its quarters if it holds too many points."""
         if counts.sum() <= self._capacity or len(cells) == 1:
-            yield Box(*(float(edge * self._cell) for edge in box))
+            yield Box(*(float(edge * self.grid_cell) for edge in box))
             return
         x, y = (box.west + box.east) // 2, (box.south + box.north) // 2
         for (west, east), (south, north) in product(
@@ -136,7 +135,9 @@ class Classifier:
             if (held := quarter.holds(cells)).any():
                 yield from self._quartered(cells[held], counts[held], quarter)
 
-    def _block(self, read: Callable[[Box], Scene], box: Box, floor: MinHeightGrid) -> _Block | None:
+    def _block(
+        self, read: Callable[[Box], Scene], box: Box, grid: MinHeightGrid, density: float
+    ) -> _Block | None:
         scene = read(box.grown(self._margin(box.east - box.west)))
         inside = np.flatnonzero(box.holds(scene.xyz))
         if not len(inside):
@@ -145,22 +146,16 @@ class Classifier:
         origin = np.array(
             [math.floor(low / step) * step for low in (box.west, box.south, scene.xyz[:, 2].min())]
         )
-        seen = Scene(xyz=scene.xyz, codes=scene.codes, columns=self._columns(scene))
-        return _Block(scene, inside, Crop.of(seen, origin, floor, heights=needs_heights(self.spec.features)))
-
-    def _columns(self, scene: Scene) -> dict[str, NDArray]:
-        if missing := [name for name in self.required if name not in scene.columns]:
-            raise FractalgenError(
-                f"the model needs {', '.join(missing)}, which {scene.name or 'the input'} lacks; "
-                "fine-tune one with other --features"
-            )
-        return {name: scene.columns.get(name, np.zeros(len(scene), np.uint8)) for name in self.columns}
+        columns = {name: scene.columns.get(name, np.zeros(len(scene), np.uint8)) for name in self.columns}
+        unlabelled = Scene(xyz=scene.xyz, codes=np.zeros(len(scene), np.uint16), columns=columns)
+        crop = Crop.of(unlabelled, origin, grid, heights=needs_heights(self.spec.features))
+        return _Block(scene, inside, crop._replace(density=density))
 
     @torch.inference_mode()
     def _probabilities(self, batch: Batch) -> NDArray[np.float32]:
         with computing_on(self.device):
             features, _ = self._backbone(Inputs(batch.to(self.device), self.spec, self._dtype))
-        by_row = row_probabilities(self._head, features)
+        by_row = logit_probabilities(self._head, features)
         by_class = by_row.new_zeros(len(self.classes), len(features))
         for row, index in enumerate(self.weights.rows):
             by_class[index] += by_row[row]

@@ -1,8 +1,29 @@
-"""Which of a task's classes each of a model's classes stands for."""
+"""What a model's classes mean: their codes, and the classes of a task that they stand for."""
 
 from collections.abc import Collection, Iterable
 
 from fractalgen.generator.io.classes import GROUND, OWN_CODES, UNCLASSIFIED, WATER, ClassMap, PointClass
+
+
+def ground_class(classes: ClassMap) -> str:
+    """The name of the class that is called ground, or else of the one that is written as 2; or nothing."""
+    named = (entry.name for entry in classes if entry.name.casefold() == "ground")
+    return next(named, "") or next((entry.name for entry in classes if entry.asprs == GROUND), "")
+
+
+def usual_codes(classes: ClassMap) -> dict[str, tuple[int, ...]]:
+    """The codes of each class, from low to high.
+
+    A map whose ground is not 2 has a numbering of its own, in which 5 and 7 need not be vegetation and noise.
+    """
+    ground = ground_class(classes)
+    standard = all(entry.asprs == GROUND for entry in classes if entry.name == ground)
+    return {entry.name: classes.written(entry) if standard else (entry.asprs,) for entry in classes}
+
+
+def input_codes(entry: PointClass) -> tuple[int, ...]:
+    """The codes that mean a class in a user's file. A recipe's or a published set's raw codes do not."""
+    return entry.codes if entry.codes[:1] == (entry.asprs,) else (entry.asprs,)
 
 
 def written_codes(entry: PointClass, classes: ClassMap) -> tuple[int, ...]:

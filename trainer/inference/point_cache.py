@@ -29,21 +29,21 @@ def record_type(columns: Sequence[str]) -> np.dtype:
 
 def pack(scene: Scene, first_row: int, record: np.dtype) -> PackedPoints:
     """A column that the scene lacks is 0."""
-    records = np.zeros(len(scene), record)
+    points = np.zeros(len(scene), record)
     for axis in range(3):
-        words(records)[:, axis] = scene.xyz[:, axis]
-    records["row"], records["code"] = (
+        words(points)[:, axis] = scene.xyz[:, axis]
+    points["row"], points["code"] = (
         np.arange(first_row, first_row + len(scene), dtype=np.uint32),
         scene.codes,
     )
     for name in scene.columns.keys() & (record.names or ()):
-        records[name] = scene.columns[name]
-    return records
+        points[name] = scene.columns[name]
+    return points
 
 
-def words(records: PackedPoints) -> NDArray[np.float64]:
+def words(points: PackedPoints) -> NDArray[np.float64]:
     """The same memory as (n, 4 or more) rows that start with x, y and z, which is how kernels take it."""
-    return records.view(np.float64).reshape(len(records), records.itemsize // 8)
+    return points.view(np.float64).reshape(len(points), points.itemsize // 8)
 
 
 class PointCache:
@@ -55,53 +55,53 @@ class PointCache:
         self._keys = np.empty((2, 0), np.int64)  # first and last voxel, by page
         path.write_bytes(b"")
 
-    def add(self, records: PackedPoints) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Append records, and return the sorted keys of their voxels with the points in each."""
-        voxels, keys, counts = bin_points(words(records))
+    def add(self, points: PackedPoints) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Append points, and return the sorted keys of their voxels with the points in each."""
+        voxels, keys, counts = bin_points(words(points))
         order = np.argsort(keys)
         ends, starts = counts[order].cumsum(), np.empty_like(counts)
         starts[order] = ends - counts[order]
-        pages = np.empty(-(-len(records) // _PAGE) * _PAGE, self.record)
-        words(pages)[len(records) :] = np.nan
-        _scatter(words(records), voxels, starts, words(pages))
+        pages = np.empty(-(-len(points) // _PAGE) * _PAGE, self.record)
+        words(pages)[len(points) :] = np.nan
+        _scatter(words(points), voxels, starts, words(pages))
         with self.path.open("ab") as file:
             file.write(words(pages).data)
-        firsts = np.arange(0, len(records), _PAGE)
-        edges = np.array([firsts, np.minimum(firsts + _PAGE, len(records)) - 1])
+        firsts = np.arange(0, len(points), _PAGE)
+        edges = np.array([firsts, np.minimum(firsts + _PAGE, len(points)) - 1])
         self._keys = np.hstack([self._keys, keys[order][np.searchsorted(ends, edges, side="right")]])
         self._bounds = np.dstack([self._bounds, _page_bounds(pages)])
         return keys[order], counts[order]
 
     def parts(self, box: Box = EVERYWHERE, origin: NDArray[np.float64] = NO_SHIFT) -> Iterator[PackedPoints]:
-        """The records in a box, in parts that are not empty. Box and records are relative to ``origin``."""
+        """The points in a box, in parts that are not empty. Box and points are relative to ``origin``."""
         low, high = self._bounds[:, :2] - origin[:2, None]
         near = (high[0] >= box.west) & (low[0] < box.east) & (high[1] >= box.south) & (low[1] < box.north)
-        for _, records in self._read(np.flatnonzero(near)):
-            if inside := _keep_inside(words(records), np.array(box, np.float64), origin):
-                yield records[:inside]
+        for _, points in self._read(np.flatnonzero(near)):
+            if inside := _keep_inside(words(points), np.array(box, np.float64), origin):
+                yield points[:inside]
 
     def remove(self, outliers: Outliers) -> Iterator[tuple[PackedPoints, NDArray[np.int64]]]:
-        """Take out the records in these voxels, and yield them with the side that each lies on."""
+        """Take out the points in these voxels, and yield them with the side that each lies on."""
         if not len(outliers.keys):
             return
         first, last = (
             np.searchsorted(outliers.keys, self._keys[0]),
             np.searchsorted(outliers.keys, self._keys[1] + 1),
         )
-        for pages, records in self._read(np.flatnonzero((first < last) | (outliers.level > 0))):
-            found, sides = outliers.locate(words(records))
-            yield records[found], sides
-            words(records)[found] = np.nan
-            self._bounds[:, :, pages] = _page_bounds(records)
+        for pages, points in self._read(np.flatnonzero((first < last) | (outliers.level > 0))):
+            found, sides = outliers.locate(words(points))
+            yield points[found], sides
+            words(points)[found] = np.nan
+            self._bounds[:, :, pages] = _page_bounds(points)
             with self.path.open("r+b") as file:
-                for page, content in zip(pages, words(records).reshape(len(pages), -1), strict=True):
+                for page, content in zip(pages, words(points).reshape(len(pages), -1), strict=True):
                     file.seek(int(page) * content.nbytes)
                     file.write(content.data)
 
     def lowest(self, axis: int, count: int) -> NDArray[np.float64]:
         """(count or fewer, 3) the points that come first along an axis. The cache must not be empty."""
         pages = np.sort(np.argsort(self._bounds[0, axis])[:count])
-        xyz = np.concatenate([words(records)[:, :3] for _, records in self._read(pages)])
+        xyz = np.concatenate([words(points)[:, :3] for _, points in self._read(pages)])
         xyz = xyz[np.argsort(xyz[:, axis])[:count]]
         return xyz[~np.isnan(xyz[:, 0])]
 
@@ -117,19 +117,19 @@ class PointCache:
         with self.path.open("rb", buffering=0) as file:
             for at in range(0, len(wanted), _PAGES_AT_ONCE):
                 pages = wanted[at : at + _PAGES_AT_ONCE]
-                records = np.empty(len(pages) * _PAGE, self.record)
+                points = np.empty(len(pages) * _PAGE, self.record)
                 edges = [0, *(np.flatnonzero(np.diff(pages) > 1) + 1).tolist(), len(pages)]
                 for start, end in pairwise(edges):
                     file.seek(int(pages[start]) * _PAGE * self.record.itemsize)
-                    run = words(records)[start * _PAGE : end * _PAGE]
+                    run = words(points)[start * _PAGE : end * _PAGE]
                     if file.readinto(run.data) != run.nbytes:
                         raise OSError(f"{self.path} became shorter while it was in use")
-                yield pages, records
+                yield pages, points
 
 
-def _page_bounds(records: PackedPoints) -> NDArray[np.float64]:
-    bounds = np.empty((2, 3, len(records) // _PAGE))
-    _bound_pages(words(records), bounds)
+def _page_bounds(points: PackedPoints) -> NDArray[np.float64]:
+    bounds = np.empty((2, 3, len(points) // _PAGE))
+    _bound_pages(words(points), bounds)
     return bounds
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-Item = TypeVar("Item")
+T = TypeVar("T")
 
 
-def prefetch(items: Iterable[Item]) -> Iterator[Item]:
+def prefetch(items: Iterable[T]) -> Iterator[T]:
     """The same items, none of which may be None, each made on another thread."""
     iterator = iter(items)
     with ThreadPoolExecutor(1) as thread:

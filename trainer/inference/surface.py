@@ -9,6 +9,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from fractalgen.generator.support.bilinear import bilinear
 from fractalgen.trainer.inference.spikes import LINES, remove_spikes
 
 _ONE_SIDED = 0.01
@@ -24,7 +25,7 @@ class Surface:
     Attributes:
         corner: (2,) x and y of the south-west corner, metres.
         heights: (rows from the south, columns) float64, metres.
-        occupied: By patch, whether it holds any point.
+        occupied: Whether each patch of cells holds any point.
     """
 
     corner: NDArray[np.float64]
@@ -156,8 +157,4 @@ def _relax(heights: NDArray, gaps: NDArray) -> None:
 def _sample(points: NDArray, corner: NDArray, cell: float, heights: NDArray, out: NDArray) -> None:
     for i in range(len(points)):
         x, y = (points[i, 0] - corner[0]) / cell - 0.5, (points[i, 1] - corner[1]) / cell - 0.5
-        column, row = max(0, min(int(x), heights.shape[1] - 2)), max(0, min(int(y), heights.shape[0] - 2))
-        x, y = x - column, y - row
-        south = heights[row, column] * (1 - x) + heights[row, column + 1] * x
-        north = heights[row + 1, column] * (1 - x) + heights[row + 1, column + 1] * x
-        out[i] = south * (1 - y) + north * y
+        out[i] = bilinear(heights, y, x)

@@ -1,8 +1,7 @@
-"""A classified tile's terrain, sheet by sheet: heights above it, and its raster."""
+"""The terrain stage of the pipeline: a tile's DTM, heights above it, and the codes that depend on them."""
 
 import math
 from collections.abc import Iterator
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +9,19 @@ from numpy.typing import NDArray
 
 from fractalgen.generator.io.formats.geotiff import Raster
 from fractalgen.generator.io.scene import Box
-from fractalgen.trainer.inference.output_codes import DOUBTFUL_GROUND
-from fractalgen.trainer.inference.point_cache import words
+from fractalgen.trainer.inference.neighbours import Survey
+from fractalgen.trainer.inference.output_codes import CERTAIN, Prediction
+from fractalgen.trainer.inference.point_cache import PackedPoints, words
 from fractalgen.trainer.inference.prefetch import prefetch
 from fractalgen.trainer.inference.surface import Surface
 from fractalgen.trainer.inference.tile import Tile
 
+SURE_GROUND = 0.7
+"""The probability from which a ground point shapes the terrain."""
+
 _FINEST_CELL = 0.5
 _POINTS_A_CELL = 0.5
-_SHEET_CELLS, _OVERLAP_CELLS = 1280, 128
+_BLOCK_CELLS, _OVERLAP_CELLS = 1280, 128
 
 
 class DtmBlock(NamedTuple):
@@ -28,73 +31,62 @@ class DtmBlock(NamedTuple):
     surface: Surface
 
 
-def follow_terrain(
-    tile: Tile,
-    origin: NDArray[np.float64],
-    codes: NDArray[np.uint16],
-    heights: NDArray[np.float32] | None = None,
-    raster: Raster | None = None,
-) -> None:
-    """Replace the stand-ins among the (n,) ``codes``, and fill ``heights`` and ``raster``.
-
-    ``heights`` is in metres, and is left as it was for points outside the tile's reach.
-    """
-    ground = tile.output_codes.ground
-    if np.count_nonzero(codes == DOUBTFUL_GROUND) > np.count_nonzero(codes == ground):
-        np.putmask(codes, codes == DOUBTFUL_GROUND, ground)  # too little is sure to make a terrain from
-    if tile.extent and (tile.output_codes.needs_heights or heights is not None or raster):
-        for sheet in _sheets(tile, origin, codes):
-            _measure(tile, origin, sheet, codes, heights)
+def apply_terrain(tile: Tile, survey: Survey, prediction: Prediction, raster: Raster | None = None) -> None:
+    """Replace the prediction's sentinels, and fill its heights and the raster."""
+    if tile.extent and (tile.output_codes.needs_heights or prediction.heights is not None or raster):
+        for block in _dtm_blocks(tile, survey, prediction):
+            _measure_heights(tile, survey.origin, block, prediction)
             if raster:
-                _draw(raster, origin, sheet)
-    np.putmask(codes, codes == DOUBTFUL_GROUND, ground)
+                _write_raster(raster, survey.origin, block)
 
 
-def _measure(
-    tile: Tile,
-    origin: NDArray[np.float64],
-    sheet: DtmBlock,
-    codes: NDArray[np.uint16],
-    heights: NDArray[np.float32] | None,
+def _measure_heights(
+    tile: Tile, origin: NDArray[np.float64], block: DtmBlock, prediction: Prediction
 ) -> None:
-    for records in prefetch(chain(tile.seen.parts(sheet.box, origin), tile.aside.parts(sheet.box, origin))):
-        rows = records["row"].astype(np.intp)
-        above = (words(records)[:, 2] - sheet.surface.at(words(records))).astype(np.float32)
-        settled = codes.take(rows)
-        tile.output_codes.settle(settled, above)
-        codes.put(rows, settled)
-        if heights is not None:
-            heights.put(rows, above)
+    for points in prefetch(tile.parts(block.box, origin)):
+        rows = points["row"].astype(np.intp)
+        heights = (words(points)[:, 2] - block.surface.at(words(points))).astype(np.float32)
+        codes = prediction.codes.take(rows)
+        tile.output_codes.split_by_height(codes, heights)
+        prediction.codes.put(rows, codes)
+        if prediction.heights is not None:
+            prediction.heights.put(rows, heights)
 
 
-def _draw(raster: Raster, origin: NDArray[np.float64], sheet: DtmBlock) -> None:
-    box, surface = sheet
+def _write_raster(raster: Raster, origin: NDArray[np.float64], block: DtmBlock) -> None:
+    box, surface = block
     for window, centres in raster.windows(Box(*(box + np.tile(origin[:2], 2)))):
         places = centres - origin[:2]
         raster.write(window, np.where(surface.covers(places), surface.at(places) + origin[2], np.nan))
 
 
-def _sheets(tile: Tile, origin: NDArray[np.float64], codes: NDArray[np.uint16]) -> Iterator[DtmBlock]:
-    """Cells are as fine as the density allows, in powers of two so that neighbouring tiles agree."""
-    cell = max(_FINEST_CELL, 2.0 ** math.ceil(math.log2(_POINTS_A_CELL / tile.density) / 2))
-    reach = np.reshape(tile.reach(origin), (2, 2))
-    whole = np.floor(reach / cell).astype(np.int64) + np.array([[-1], [2]])
+def _dtm_blocks(tile: Tile, survey: Survey, prediction: Prediction) -> Iterator[DtmBlock]:
+    """Fit the terrain block by block, with cells as fine as the survey's density allows."""
+    cell = max(_FINEST_CELL, 2.0 ** math.ceil(math.log2(_POINTS_A_CELL / survey.density) / 2))
+    origin, ground, least = survey.origin, tile.output_codes.ground, SURE_GROUND * CERTAIN
+    if 2 * np.count_nonzero(prediction.ground >= least) < np.count_nonzero(prediction.codes == ground):
+        least = 0  # too little of the ground is sure to make a terrain from
+    bounds = np.reshape(tile.classified_box(origin), (2, 2))
+    whole = np.floor(bounds / cell).astype(np.int64) + np.array([[-1], [2]])
 
     def box_of(cells: NDArray[np.int64]) -> Box:
-        return Box(*(cells * cell).clip(reach[0], reach[1]).ravel().tolist())
+        return Box(*(cells * cell).clip(bounds[0], bounds[1]).ravel().tolist())
+
+    def is_ground(points: PackedPoints) -> NDArray[np.bool_]:
+        rows = points["row"]
+        return prediction.ground.take(rows) >= least if least else prediction.codes.take(rows) == ground
 
     pending = [whole]
     while pending:
         cells = pending.pop()
         around = np.array([cells[0] - _OVERLAP_CELLS, cells[1] + _OVERLAP_CELLS]).clip(whole[0], whole[1])
-        if next(tile.seen.parts(box_of(around), origin), None) is None:
+        if next(tile.visible.parts(box_of(around), origin), None) is None:
             continue
-        if (sides := cells[1] - cells[0]).max() > _SHEET_CELLS:
+        if (sides := cells[1] - cells[0]).max() > _BLOCK_CELLS:
             first, second, axis = cells.copy(), cells.copy(), sides.argmax()
             first[1, axis] = second[0, axis] = cells[:, axis].sum() // 2
             pending += [second, first]
             continue
-        parts = prefetch(tile.seen.parts(box_of(around), origin))
-        marked = ((words(part), codes.take(part["row"]) == tile.output_codes.ground) for part in parts)
+        marked = ((words(p), is_ground(p)) for p in prefetch(tile.visible.parts(box_of(around), origin)))
         columns, rows = (around[1] - around[0]).tolist()
         yield DtmBlock(box_of(cells), Surface.fit(marked, around[0] * cell, (rows, columns), cell))

@@ -1,36 +1,28 @@
 """``fractalgen evaluate``: score a model, or another tool's output, on every labelled point."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import replace
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
 from fractalgen.generator.convert import cached
-from fractalgen.generator.io.classes import GROUND, UNCLASSIFIED, ClassMap, PointClass
-from fractalgen.generator.io.scene import Box
-from fractalgen.generator.io.shards import Shards
+from fractalgen.generator.convert.conversion import Conversion
+from fractalgen.generator.io.classes import Classes, ClassMap
+from fractalgen.generator.io.formats import files
 from fractalgen.generator.support.config import require
-from fractalgen.generator.support.console import Advance, progress, say
+from fractalgen.generator.support.console import progress, say
 from fractalgen.generator.support.errors import FractalgenError
-from fractalgen.trainer.data.scenes import scene_parts
-from fractalgen.trainer.evaluation.metrics import Scores, confusion
-from fractalgen.trainer.evaluation.scoring import Labeller
+from fractalgen.trainer.delivery.output_folder import recorded_classes
+from fractalgen.trainer.evaluation.compare import compare, pair_files
+from fractalgen.trainer.evaluation.metrics import Scores, pooled
+from fractalgen.trainer.evaluation.scoring import LabelledScene, Scorer, score_split, warn_of_unlisted
+from fractalgen.trainer.evaluation.task import FILE_DATASETS, default_classes
+from fractalgen.trainer.evaluation.training_tiles import trained_on
 from fractalgen.trainer.inference.blocks import Classifier
-from fractalgen.trainer.inference.class_mapping import written_codes
-from fractalgen.trainer.inference.surface import Surface
-from fractalgen.trainer.jobs.compare import compare, holds_point_files
+from fractalgen.trainer.inference.output_codes import OutputCodes
+from fractalgen.trainer.inference.sources import crs_of, warn_of_assumed_units
 from fractalgen.trainer.jobs.finetune import remembered_classes
-
-TERRAIN_CELL = 1.0
-"""Metres; the cell of the terrain models that are compared."""
-_STRETCHED = 200
-"""A chunk this many times wider than the usual one holds a stray."""
-
-_Ground = Iterator[tuple[NDArray[np.float64], NDArray[np.bool_]]]
-"""Parts of a scene: (n, 3) points, and which of them are ground."""
+from fractalgen.trainer.training.run import SETTINGS
+from fractalgen.trainer.weights.format import WEIGHTS
 
 
 def evaluate(
@@ -38,124 +30,70 @@ def evaluate(
     dataset: str | None = None,
     *,
     data: str | Path,
-    classes: str | None = None,
+    classes: Classes | None = None,
     units: str | None = None,
     split: str | None = None,
+    all_classes: bool = False,
     device: str | None = None,
 ) -> Scores:
     """Scores from one confusion matrix over a split, with each scene's own beside them.
 
     Args:
-        weights: A run, a weights file or "shipped"; or point files that another tool classified.
+        weights: A run, a weights file or "shipped"; or point files that are already classified.
         dataset: By default the one that the run was fine-tuned on, or else "las".
         classes: By default the run's, a published set's own, or else those that the model writes.
-        split: By default "test", or "val" without one. A folder without splits is scored whole, unless
-            the run was trained on it.
+        split: By default "test", or "val" without one. A folder without splits is scored whole. Points that
+            the model was trained on are scored only as "train".
+        all_classes: Also score the classes that the model is not trusted with, as ``predict`` writes them.
     """
-    if weights != "shipped" and holds_point_files(Path(weights)):
-        require(
-            dataset in (None, "las", "demo"), "the data set", dataset, "las for files that are classified"
-        )
-        return compare(Path(weights), Path(data), classes, split)
+    if weights != "shipped" and _holds_point_files(Path(weights)):
+        require(dataset in (None, *FILE_DATASETS), "the data set", dataset, "las for classified files")
+        pairs = pair_files(Path(weights), Path(data).expanduser(), split)
+        recorded = {recorded_classes(path) for path in pairs.values()}
+        return compare(pairs, classes or (recorded.pop() if len(recorded) == 1 else None))
     classifier = Classifier.load(weights, device)
-    trained_on = classifier.weights.provenance.get("data", {})
-    dataset = (dataset or trained_on.get("dataset") or "las").lower()
+    provenance = classifier.weights.provenance
+    dataset = (dataset or provenance.get("data", {}).get("dataset") or "las").lower()
     remembered = remembered_classes(classifier.weights, dataset, units)
-    classes = classes or remembered or (str(_written_classes(classifier)) if dataset == "las" else None)
-    converted = partial(cached, dataset, data, classes=classes, units=units)
-    shards = converted(hold_out=split in ("train", "val"))
-    if list(shards.manifest.splits) == ["test"] and shards.totals.points == trained_on.get("points"):
-        say(f"{weights} was trained on {data}, so only the part that was held out is scored")
-        shards = converted(hold_out=True)
-    splits = shards.manifest.splits
+    known = [] if split == "train" else trained_on(provenance)
+    hold_out = split in ("train", "val")
+    if dataset in FILE_DATASETS:
+        conversion = Conversion.plan(dataset, data, units, hold_out=False)
+        output_codes = OutputCodes.of(classifier.classes, classifier.trusted, all_classes=all_classes)
+        official = None if remembered else conversion.official
+        classes = ClassMap.of(classes or official or default_classes(classifier.weights, output_codes))
+        if split is None and remembered and "trained_on" not in provenance and len(conversion.splits) == 1:
+            # Weights without fingerprints know their training data only by its size.
+            hold_out = cached(dataset, data, units=units).totals.points == provenance["data"]["points"]
+        # The files are read as predict reads them. A held-out part of them exists only in the shards.
+        if "val" in conversion.splits or ("test" in conversion.splits and not hold_out):
+            scorer = Scorer(classifier=classifier, output_codes=output_codes, task=classes, trained_on=known)
+            return _score_files(scorer, conversion, _chosen(split, conversion.splits, data))
+    shards = cached(dataset, data, classes=classes or remembered, units=units, hold_out=hold_out)
+    split = _chosen(split, shards.manifest.splits, data)
+    return score_split(classifier, shards, split, all_classes=all_classes, trained_on=known)
+
+
+def _score_files(scorer: Scorer, conversion: Conversion, split: str) -> Scores:
+    warn_of_unlisted(scorer)
+    scenes = [
+        LabelledScene(one.name, partial(conversion.dataset.read, one, conversion.units), crs_of(one.paths[0]))
+        for one in conversion.splits[split]
+    ]
+    warn_of_assumed_units([] if conversion.units else [one.name for one in scenes if not one.crs.readable])
+    with progress("scoring", len(scenes)) as advance:
+        return pooled(scorer.score(scenes, advance=advance), scorer.task, str(conversion.data))
+
+
+def _holds_point_files(path: Path) -> bool:
+    if not path.is_dir():
+        return path.is_file() and path.suffix.lower() in files.FORMATS
+    return not any((path / name).exists() for name in (WEIGHTS, SETTINGS)) and bool(files.point_files(path))
+
+
+def _chosen(split: str | None, splits: Mapping[str, object], data: str | Path) -> str:
     split = split or ("test" if "test" in splits else "val")
     if split not in splits:
         raise FractalgenError(f"{data} has no {split} split; choose --split from {', '.join(splits)}")
     say(f"scoring the {split} split")
-    return score(classifier, shards, split)
-
-
-def score(classifier: Classifier, shards: Shards, split: str) -> Scores:
-    labeller, rules = Labeller(classifier, shards), shards.manifest.source.get("scoring", {})
-    if labeller.unlisted:
-        say(f"the classes do not list the model's {', '.join(labeller.unlisted)}; those count as errors")
-    names, outliers = shards.manifest.classes.names, rules.get("outliers", ())
-    blank = Scores(
-        names=names,
-        matrix=np.zeros((len(names), len(names) + 1), np.int64),
-        left_out=rules.get("left_out", ()),
-    )
-    scenes, pooled, terrain = {}, blank.matrix.copy(), rules.get("terrain_rmse", False)
-    with progress("scoring", sum(shards.code_counts(split).values())) as advance:
-        for index in shards.manifest.splits[split]:
-            info = shards.info(index)
-            scenes[info.name] = _score_scene(labeller, index, blank, (), terrain, advance)
-            pooled += scenes[info.name].matrix
-            if np.isin(outliers, info.codes).any():
-                scenes[f"{info.name} without outliers"] = _score_scene(
-                    labeller, index, blank, outliers, terrain, None
-                )
-    if not pooled.any():
-        raise FractalgenError(
-            f"no point of the {split} split has a code of {str(shards.manifest.classes)!r}; "
-            "give --classes the codes present"
-        )
-    return replace(blank, matrix=pooled, scenes=scenes)
-
-
-def _score_scene(
-    labeller: Labeller,
-    index: int,
-    blank: Scores,
-    deleted: Collection[int],
-    terrain: bool,
-    advance: Advance | None,
-) -> Scores:
-    shards, matrix = labeller.shards, blank.matrix.copy()
-    classes = shards.manifest.classes
-    is_ground = np.array([entry.asprs == GROUND for entry in classes] + [False])
-
-    def predicted_ground() -> _Ground:
-        for scene, predicted in labeller.blocks(index, deleted=deleted):
-            matrix[:] += confusion(classes.indices(scene.codes), predicted, len(classes))
-            if advance:
-                advance(len(scene))
-            yield scene.xyz, is_ground[predicted]
-
-    if not terrain:
-        for _ in predicted_ground():
-            pass
-        return replace(blank, matrix=matrix)
-    reference = ((part.xyz, is_ground[classes.indices(part.codes)]) for part in scene_parts(shards, index))
-    rmse = _terrain_rmse(predicted_ground(), reference, shards.info(index).chunk_bounds[:, :, :2])
-    return replace(blank, matrix=matrix, terrain_rmse=rmse)
-
-
-def _terrain_rmse(predicted: _Ground, reference: _Ground, chunk_bounds: NDArray[np.float64]) -> float:
-    """Over the box of the (c, 2, 2) chunks, less any that a stray has stretched."""
-    sides = np.ptp(chunk_bounds, axis=1).max(1)
-    compact = chunk_bounds[sides <= _STRETCHED * np.median(sides)]
-    corner = compact[:, 0].min(0)
-    columns, rows = ((compact[:, 1].max(0) - corner) // TERRAIN_CELL).astype(int) + 2
-    box = Box(*corner, *corner + np.array([columns, rows]) * TERRAIN_CELL)
-
-    def surface(parts: _Ground) -> Surface:
-        inside = ((xyz[held := box.holds(xyz)], ground[held]) for xyz, ground in parts)
-        return Surface.fit(inside, corner, (rows, columns), TERRAIN_CELL, despike=False)
-
-    ours, theirs = surface(predicted), surface(reference)
-    centres = corner + (np.indices((columns, rows)).T.reshape(-1, 2) + 0.5) * TERRAIN_CELL
-    errors = (ours.heights - theirs.heights).ravel()[theirs.covers(centres)]
-    return float(np.sqrt(np.mean(errors**2)))
-
-
-def _written_classes(classifier: Classifier) -> ClassMap:
-    """The classes that ``predict`` writes by default, by their ASPRS codes."""
-    written = [
-        PointClass(name=entry.name, codes=written_codes(entry, classifier.classes), asprs=entry.asprs)
-        for entry in classifier.classes
-        if entry.name in classifier.trusted and entry.asprs != UNCLASSIFIED
-    ]
-    if len(written) < len(classifier.classes):
-        written.append(PointClass(name="unclassified", codes=(UNCLASSIFIED,), asprs=UNCLASSIFIED))
-    return ClassMap(tuple(written))
+    return split

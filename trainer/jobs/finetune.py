@@ -9,7 +9,7 @@ from fractalgen.generator.io.classes import Classes
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.support.console import say
 from fractalgen.generator.support.errors import FractalgenError
-from fractalgen.trainer.evaluation.scoring import Labeller
+from fractalgen.trainer.evaluation.scoring import Scorer
 from fractalgen.trainer.inference.blocks import Classifier
 from fractalgen.trainer.training.config import TrainConfig, TrainOptions, settings
 from fractalgen.trainer.training.distributed import ProcessGroup, process_group
@@ -69,6 +69,6 @@ def _compare_with_shipped(shards: Shards, config: TrainConfig, group: ProcessGro
     """A short pre-training run often initialises worse than the shipped weights, and the user should know."""
     shipped = Weights.load("shipped")
     comparable = config.model.scale == shipped.spec.scale and has_labels(shards, "val")
-    if comparable and not Labeller(Classifier(shipped, group.device), shards).unlisted:
+    if comparable and not Scorer.of(Classifier(shipped, group.device), shards).unlisted:
         miou = validation_miou(shards, config, group, shipped)
         say(f"the shipped weights reach {miou:.2f} there before any tuning; --init shipped starts from them")

@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from importlib.metadata import version
 from itertools import product
 from pathlib import Path
 from typing import Any, Unpack, get_args
@@ -20,10 +21,10 @@ from fractalgen.generator.recipes import RECIPES
 from fractalgen.generator.support.config import require
 from fractalgen.generator.support.console import say
 from fractalgen.generator.support.folder import Folder
+from fractalgen.trainer.evaluation.scoring import score_split
 from fractalgen.trainer.evaluation.study_plan import Data, InitPlan, LabelShare, Plan
 from fractalgen.trainer.evaluation.study_report import StudyResult, StudyRun, write_report
 from fractalgen.trainer.inference.blocks import Classifier
-from fractalgen.trainer.jobs.evaluate import score
 from fractalgen.trainer.objectives import ObjectiveName
 from fractalgen.trainer.training.config import Stage, TrainConfig, TrainOptions, settings
 from fractalgen.trainer.training.distributed import ProcessGroup, single_process
@@ -157,9 +158,10 @@ class _Runner:
 
     def _miou(self, weights: Weights, split: str) -> float:
         folder = Folder(self.out / "scores")
-        name = _named(split, weights.digest, self.shards.digest, str(self.shards.manifest.classes)) + ".json"
+        key = (version("fractalgen"), weights.digest, self.shards.digest, str(self.shards.manifest.classes))
+        name = _named(split, *key) + ".json"
         if name not in folder.names():
-            scores = score(Classifier(weights, self.group.device), self.shards, split)
+            scores = score_split(Classifier(weights, self.group.device), self.shards, split)
             folder.write(name, json.dumps(scores.to_json(), indent=2).encode())
         return float(json.loads((self.out / "scores" / name).read_bytes())["miou"])
 

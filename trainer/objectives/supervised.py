@@ -42,7 +42,7 @@ class Supervised(Objective):
         stride = min(-(-len(self.logit_classes) // _LOGITS_A_POINT), len(features))
         sample = slice(int(rng.integers(stride)), None, stride)
         labels = batch.labels[sample]
-        probabilities = row_probabilities(self.head, features[sample])
+        probabilities = logit_probabilities(self.head, features[sample])
         right = (probabilities * (self.logit_classes[:, None] == labels)).sum(0)
         labelled = labels != IGNORED
         count = labelled.sum().clamp(min=1)
@@ -50,6 +50,6 @@ class Supervised(Objective):
         return Loss(loss + penalty, (right >= probabilities.detach().amax(0)).sum() / count)
 
 
-def row_probabilities(head: Linear, features: Tensor) -> Tensor:
+def logit_probabilities(head: Linear, features: Tensor) -> Tensor:
     """(logits, n) float32. With the points along the last axis, a short softmax vectorises."""
     return head(features).T.to(torch.float32, memory_format=torch.contiguous_format).softmax(0)

@@ -18,8 +18,8 @@ from fractalgen.generator.support.console import say, warn
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.data.crops import Crops, share_of_labels
 from fractalgen.trainer.data.stream import Stream
-from fractalgen.trainer.evaluation.metrics import Scores, confusion
-from fractalgen.trainer.evaluation.scoring import Labeller
+from fractalgen.trainer.evaluation.scoring import validation_scores
+from fractalgen.trainer.evaluation.training_tiles import fingerprints
 from fractalgen.trainer.features import columns_read, columns_required, needs_heights
 from fractalgen.trainer.inference.blocks import Classifier
 from fractalgen.trainer.models.device import choose_dtype, crops_that_fit
@@ -32,8 +32,6 @@ from fractalgen.trainer.training.run import claimed
 from fractalgen.trainer.weights.format import WEIGHTS, Weights
 
 _SOURCE = ("dataset", "recipe", "seed", "units")
-_VALIDATION_POINTS = 5_000_000
-"""Of a larger validation split, an even sample of the blocks is scored."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,6 +98,7 @@ def train(
             "program": version("fractalgen"),
             **identity,
             "init": init and {"digest": init.digest, **init.provenance},
+            "trained_on": fingerprints(shards, crops.scenes) if supervised else [],
         },
     )
     micro_batch = config.micro_batch or crops_that_fit(spec, group.device)
@@ -176,17 +175,11 @@ def has_labels(shards: Shards, split: str) -> bool:
 
 def validation_miou(shards: Shards, config: TrainConfig, group: ProcessGroup, weights: Weights) -> float:
     """The ranks share out the scenes, with none repeated."""
-    classes = shards.manifest.classes
-    labeller = Labeller(Classifier(weights, group.device, config.precision), shards)
-    every = -(-sum(shards.code_counts("val").values()) // _VALIDATION_POINTS)
-    matrix = np.zeros((len(classes), len(classes) + 1), np.int64)
-    scenes = shards.manifest.splits["val"]
-    for index in scenes[group.rank :: group.size]:
-        for scene, predicted in labeller.blocks(index, slice((index - scenes[0]) % every, None, every)):
-            matrix += confusion(classes.indices(scene.codes), predicted, len(classes))
-    pooled = group.all_reduce(torch.from_numpy(matrix)).cpu().numpy()
-    left_out = shards.manifest.source.get("scoring", {}).get("left_out", ())
-    return float(np.nan_to_num(Scores(names=classes.names, matrix=pooled, left_out=left_out).miou))
+    scores = validation_scores(
+        Classifier(weights, group.device, config.precision), shards, group.rank, group.size
+    )
+    pooled = group.all_reduce(torch.from_numpy(scores.matrix)).cpu().numpy()
+    return float(np.nan_to_num(replace(scores, matrix=pooled).miou))
 
 
 def _say_plan(

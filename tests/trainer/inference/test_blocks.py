@@ -3,8 +3,9 @@ import pytest
 import torch
 
 from fractalgen.generator.recipes import make_scene
-from fractalgen.trainer.inference import blocks as inference
+from fractalgen.trainer.data.min_height_grid import MinHeightGrid
 from fractalgen.trainer.inference.blocks import Classifier
+from fractalgen.trainer.models import backbone
 from fractalgen.trainer.weights.format import Weights
 
 
@@ -13,10 +14,12 @@ def classify(scene):
     scene = type(scene)(
         xyz=scene.xyz, codes=scene.codes, columns={**scene.columns, "row": np.arange(len(scene))}
     )
-    floor = classifier.floor()
-    floor.add(scene.xyz)
+    grid = MinHeightGrid(classifier.grid_cell)
+    grid.add(scene.xyz)
     probabilities, visits, blocks = np.zeros((len(scene), len(classifier.classes))), np.zeros(len(scene)), 0
-    for block, found in classifier.blocks(lambda box: scene.take(box.holds(scene.xyz)), floor):
+    for block, found in classifier.blocks(
+        lambda box: scene.take(box.holds(scene.xyz)), grid, grid, grid.density
+    ):
         probabilities[block.columns["row"]] = found
         visits[block.columns["row"]] += 1
         blocks += 1
@@ -38,7 +41,7 @@ def test_the_order_of_the_points_does_not_matter(scene):
 
 def test_small_blocks_agree_with_large_ones(scene, monkeypatch):
     whole, few = classify(scene)
-    monkeypatch.setitem(inference._BLOCK_POINTS, "kpconv-lite", 5000)
+    monkeypatch.setattr(type(backbone(Weights.load("shipped").spec)), "block_points", 5000)
     cut, many = classify(scene)
     assert many >= 4 * few
     assert (whole.argmax(1) == cut.argmax(1)).mean() > 0.97

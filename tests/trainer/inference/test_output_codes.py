@@ -15,8 +15,8 @@ TRUSTED = ("ground", "vegetation", "building", "noise")
 def written(probabilities, given=0, height=10.0, **options):
     output_codes = OutputCodes.of(CLASSES, TRUSTED, **options)
     row = np.array([[probabilities.get(name, 0) for name in ASPRS]], np.float32)
-    codes, confidence = output_codes.decide(row, np.array([given], np.uint16))
-    output_codes.settle(codes, np.array([height], np.float32))
+    codes, _, confidence, _ = output_codes.decide(row, np.array([given], np.uint16))
+    output_codes.split_by_height(codes, np.array([height], np.float32))
     return int(codes[0]), round(float(confidence[0]), 3)
 
 
@@ -24,7 +24,7 @@ def test_classes_that_are_written_as_one_code_pool_their_probabilities():
     probabilities = {"building": 0.4, "car": 0.25, "wire": 0.35}
     assert written(probabilities) == (1, 0.6)
     assert written(probabilities, all_classes=True) == (6, 0.4)
-    assert written(probabilities, codes="Wire = 6") == (6, 0.75)
+    assert written(probabilities, codes="Wire = 6") == written(probabilities, codes={"wire": 6}) == (6, 0.75)
 
 
 def test_untrusted_water_is_ground_unless_it_is_asked_for():
@@ -54,13 +54,40 @@ def test_vegetation_and_noise_follow_the_height_above_ground(name, height, codes
 
 @pytest.mark.parametrize(
     ("keep", "kept"),
-    [(None, {7, 10, 12, 14, 18}), ("6", {6, 7, 10, 12, 14, 18}), ("none", set()), ("none, 10", {10})],
+    [(None, {7, 10, 12, 14, 18}), ("6", {6, 7, 10, 12, 14, 18}), ("none", set()), (["none", 10], {10})],
 )
 def test_noise_and_codes_that_are_never_written_stay(keep, kept):
     given = [0, 1, 3, 6, 7, 10, 12, 14, 18]
     assert [written({"ground": 1}, code, keep=keep)[0] for code in given] == [
         c if c in kept else 2 for c in given
     ]
+
+
+@pytest.mark.parametrize(
+    ("classes", "codes", "kept"),
+    [
+        ("ground=2 building=6 other=1,3,4,5,64", None, [7, 9, 18]),
+        ("ground=2 other=1", None, [7, 9, 18, 64]),
+        ("ground=2 vegetation=5 water=9", "vegetation=5 water=2", [7, 18, 64]),
+        ("ground=1 roof=5 pole=7", None, [9, 18, 64]),
+    ],
+)
+def test_codes_up_to_6_and_every_code_of_the_models_classes_are_rewritten(classes, codes, kept):
+    parsed, given = ClassMap.parse(classes), np.array([0, 1, 2, 3, 4, 5, 6, 7, 9, 18, 64], np.uint16)
+    assert given[OutputCodes.of(parsed, parsed.names, codes=codes).keeps(given)].tolist() == kept
+
+
+def test_ground_is_the_class_named_ground_and_other_numbers_then_mean_nothing():
+    parsed = ClassMap.parse("Ground=1 vegetation=2 building=5")
+    output_codes = OutputCodes.of(parsed, parsed.names)
+    assert (output_codes.ground, output_codes.written["building"]) == (1, (5,))
+    assert 1 not in output_codes.outliers
+
+
+def test_the_probability_of_ground_is_kept_whichever_class_wins():
+    probabilities = np.array([[0.2, 0.6, 0, 0, 0, 0, 0.2], [1, 0, 0, 0, 0, 0, 0]], np.float32)
+    found = OutputCodes.of(CLASSES, TRUSTED, keep=[6]).decide(probabilities, np.array([0, 6], np.uint16))
+    assert found.ground.tolist() == [102, 0]
 
 
 @pytest.mark.parametrize(

@@ -7,17 +7,20 @@ from fractalgen.generator.io.formats.geotiff import Grid, new_raster
 from fractalgen.generator.io.scene import Scene
 from fractalgen.generator.io.units import Units
 from fractalgen.trainer.inference import terrain
-from fractalgen.trainer.inference.output_codes import DOUBTFUL_GROUND, OutputCodes
+from fractalgen.trainer.inference.neighbours import Survey
+from fractalgen.trainer.inference.output_codes import OutputCodes, Prediction
 from fractalgen.trainer.inference.tile import Tile, origin_of
 
 
-def follow(folder, xyz, codes):
+def follow(folder, xyz, codes, doubtful=False):
     """Heights above ground, and the terrain model with its pixels' x and y."""
     output_codes = OutputCodes.of(ClassMap.parse("ground=2"), ["ground"])
-    tile = Tile([Scene(xyz=xyz, codes=codes)], folder, (), output_codes)
+    tile = Tile([Scene(xyz=xyz, codes=codes)], folder, output_codes, cell=2.0)
     heights = np.full(len(xyz), np.nan, np.float32)
+    survey = Survey(origin=origin_of([tile.extent.lowest]), density=tile.count / tile.extent.area)
+    ground = ((codes == 2) * np.where(doubtful, 150, 255)).astype(np.uint8)
     with new_raster(folder / "a.tif", Grid.over(tile.extent.bounds, 1.0, Units(), "a"), None) as raster:
-        terrain.follow_terrain(tile, origin_of([tile.extent]), codes, heights, raster)
+        terrain.apply_terrain(tile, survey, Prediction(codes, ground, heights=heights), raster)
     with rasterio.open(folder / "a.tif") as model:
         rows, columns = np.indices(model.shape) + 0.5
         return heights, model.read(1, masked=True), model.bounds.left + columns, model.bounds.top - rows
@@ -28,8 +31,8 @@ def scattered(side, density):
 
 
 @pytest.mark.parametrize(("side", "density"), [(100, 10), (400, 0.3)])
-def test_a_slope_runs_on_under_a_building_and_across_sheets(tmp_path, monkeypatch, side, density):
-    monkeypatch.setattr(terrain, "_SHEET_CELLS", 60)
+def test_a_slope_runs_on_under_a_building_and_across_blocks(tmp_path, monkeypatch, side, density):
+    monkeypatch.setattr(terrain, "_BLOCK_CELLS", 60)
     x, y = scattered(side, density)
     roof = np.maximum(abs(x - side / 2), abs(y - side / 2)) < 15
     xyz = np.column_stack([x + 1000, y + 2000, 50 + 0.5 * x - 0.2 * y + 6 * roof])
@@ -62,8 +65,8 @@ def test_a_steep_hill_with_little_ground_keeps_its_top(tmp_path):
 def test_doubtful_ground_shapes_the_terrain_only_where_most_is_doubtful(tmp_path, width, expected):
     x, y = scattered(50, 10)
     hedge = abs(x - 25) < width / 2
-    codes = np.where(hedge, DOUBTFUL_GROUND, 2).astype(np.uint16)
-    heights, *_ = follow(tmp_path, np.column_stack([x, y, 0.4 * hedge]), codes)
+    codes = np.full(len(x), 2, np.uint16)
+    heights, *_ = follow(tmp_path, np.column_stack([x, y, 0.4 * hedge]), codes, hedge)
     assert np.median(heights[hedge]) == pytest.approx(expected, abs=0.02)
     assert (codes == 2).all()
 

@@ -1,3 +1,4 @@
+import json
 import shutil
 from dataclasses import replace
 
@@ -16,9 +17,9 @@ from fractalgen.generator.recipes import survey
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.generator.support.folder import Folder
 from fractalgen.generator.support.lock import locked
-from fractalgen.trainer.delivery import processor as workshop
-from fractalgen.trainer.delivery import source
+from fractalgen.trainer.delivery.inputs import InputFile
 from fractalgen.trainer.delivery.output_folder import STATE
+from fractalgen.trainer.inference import pipeline
 from fractalgen.trainer.jobs.predict import classify, predict
 from fractalgen.trainer.weights.format import Weights
 
@@ -108,9 +109,9 @@ def test_feet_far_away_and_shuffled_give_the_same_classes(tmp_path, scene, expec
     assert np.mean(classified(write(tmp_path / "a.laz", moved, crs), units=units) == expected[order]) >= 0.99
 
 
-def test_strays_become_noise_and_disturb_nothing(tmp_path, scene, expected):
-    strays = [scene.xyz[0] + [0, 0, 1000], scene.xyz[9] - [0, 0, 300], [0, 0, 0], [0, 0, 0]]
-    codes = classified(write(tmp_path / "a.laz", with_points(scene, strays)))
+def test_outliers_become_noise_and_disturb_nothing(tmp_path, scene, expected):
+    outliers = [scene.xyz[0] + [0, 0, 1000], scene.xyz[9] - [0, 0, 300], [0, 0, 0], [0, 0, 0]]
+    codes = classified(write(tmp_path / "a.laz", with_points(scene, outliers)))
     assert codes[len(scene) :].tolist() == [18, 7, 7, 7]
     assert np.mean(codes[: len(scene)] == expected) > 0.999
 
@@ -124,6 +125,13 @@ def test_noise_withheld_points_and_foreign_codes_stay(tmp_path, scene, expected)
     )
     assert np.array_equal(codes[given != 6], given[given != 6])
     assert np.mean((codes[:count] == expected)[given[:count] == 6]) > 0.999
+    report = predict([tmp_path / "a.laz"], tmp_path / "out")
+    assert report.kept == {
+        "withheld": withheld.sum(),
+        "code 7 (noise)": np.sum(given == 7),
+        "code 10 (the model writes no such class)": np.sum(given == 10),
+    }
+    assert f"{np.sum(given != 6):,} points kept their input class" in str(report)
     assert 10 not in classified(tmp_path / "a.laz", keep="none")
 
 
@@ -147,8 +155,8 @@ def test_tiles_leave_no_seam_in_classes_or_terrain(tmp_path, scene, expected, ov
 
 def test_two_runs_a_full_disk_and_a_cluster_give_the_same_bytes(tmp_path, scene, monkeypatch):
     cut_in_four(tmp_path / "in", small(scene))
-    decoded, parts = [], source.Source.parts
-    monkeypatch.setattr(source.Source, "parts", lambda self, folder: decoded.append(1) or parts(self, folder))
+    decoded, parts = [], InputFile.parts
+    monkeypatch.setattr(InputFile, "parts", lambda self, folder: decoded.append(1) or parts(self, folder))
 
     def run(name, **options):
         decoded.clear()
@@ -157,7 +165,7 @@ def test_two_runs_a_full_disk_and_a_cluster_give_the_same_bytes(tmp_path, scene,
 
     first = run("first")
     assert len(decoded) == 4
-    monkeypatch.setattr(workshop, "KEPT_BYTES", 0)
+    monkeypatch.setattr(pipeline, "KEPT_BYTES", 0)
     assert run("cramped") == first
     assert 4 < len(decoded) <= 12
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
@@ -249,6 +257,26 @@ def test_a_finished_file_is_skipped_only_while_all_it_came_from_is_the_same(tmp_
     assert redone(keep="2", weights=tmp_path / "other.safetensors") == ["a", "beside", "far"]
 
 
+def test_the_outputs_of_an_earlier_version_are_made_again(tmp_path, scene):
+    path = write(tmp_path / "a.laz", small(scene))
+    classified(path)
+    record = tmp_path / "out" / STATE / "receipts/a.laz.json"
+    earlier = {"format_version": 1, "settings": "0", "survey": {}, "lenders": [], "counts": {}}
+    record.write_text(json.dumps(earlier | {"outputs": json.loads(record.read_text())["outputs"]}))
+    assert predict(path, tmp_path / "out").written == [tmp_path / "out/a.laz"]
+
+
+def test_the_terrain_follows_the_class_named_ground(tmp_path, scene):
+    shipped = Weights.load("shipped")
+    classes = ClassMap.parse("ground=1 vegetation=2 building=3")
+    rows = tuple({1: 1, 0: 0, 3: 0}.get(row, 2) for row in shipped.rows)
+    replace(shipped, classes=classes, rows=rows).save(tmp_path / "w.safetensors")
+    codes = classified(write(tmp_path / "a.laz", scene), weights=tmp_path / "w.safetensors", hag=True)
+    heights = laspy.read(tmp_path / "out/a.laz")["HeightAboveGround"]
+    assert np.median(np.abs(heights[codes == 1])) < 0.1
+    assert np.median(heights[codes == 2]) > 1
+
+
 def test_other_work_in_the_output_folder_is_never_replaced(tmp_path, scene):
     path = write(tmp_path / "a.laz", small(scene))
     classified(path)
@@ -268,11 +296,11 @@ def test_a_file_of_waveforms_goes_with_its_points(tmp_path, scene):
 
 
 def test_an_interrupted_copy_leaves_nothing(tmp_path, scene, monkeypatch):
-    def interrupted(self, target, *_):
+    def interrupted(self, folder, target, *_):
         target.write_bytes(b"LASF")
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(source.Source, "copy", interrupted)
+    monkeypatch.setattr(InputFile, "copy", interrupted)
     with pytest.raises(KeyboardInterrupt):
         predict([write(tmp_path / "a.laz", small(scene))], tmp_path / "out")
     assert [path.name for path in (tmp_path / "out").rglob("*") if path.is_file()] == [".lock"]
@@ -309,7 +337,7 @@ def test_a_model_without_ground_measures_heights_from_the_files_own(tmp_path, sc
     model = replace(shipped, classes=ClassMap.parse("tree=5"), rows=rows, trusted=("tree",))
     model.save(tmp_path / "w.safetensors")
     path = write(tmp_path / "a.laz", scene, classification=2 * ground)
-    codes = classified(path, weights=tmp_path / "w.safetensors")
+    codes = classified(path, weights=tmp_path / "w.safetensors", keep=[2])
     assert np.array_equal(codes == 2, ground)
     assert set(codes[~ground]) == {3, 4, 5}
 

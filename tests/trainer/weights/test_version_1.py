@@ -15,16 +15,16 @@ from fractalgen.generator.io.scene import Scene
 from fractalgen.trainer.data.augment import AugmentConfig
 from fractalgen.trainer.data.batch import Batch, Crop
 from fractalgen.trainer.data.min_height_grid import MinHeightGrid
-from fractalgen.trainer.data.spec import FLOOR_CELLS
+from fractalgen.trainer.data.spec import MIN_HEIGHT_CELLS
 from fractalgen.trainer.features.inputs import Inputs
 from fractalgen.trainer.models import backbone
-from fractalgen.trainer.objectives.supervised import Supervised, row_probabilities
+from fractalgen.trainer.objectives.supervised import Supervised, logit_probabilities
 
 
 @pytest.fixture(scope="module")
 def batch(fixtures, trained_v1):
     columns = dict(np.load(fixtures / "trained-v1" / "points.npz"))
-    xyz, grid = columns.pop("xyz"), MinHeightGrid(FLOOR_CELLS * trained_v1.spec.cell)
+    xyz, grid = columns.pop("xyz"), MinHeightGrid(MIN_HEIGHT_CELLS * trained_v1.spec.cell)
     grid.add(xyz)
     scene = Scene(xyz=xyz, codes=np.zeros(len(xyz), np.uint16), columns=columns)
     return Batch.of([Crop.of(scene, np.zeros(3), grid, heights=True)])
@@ -47,5 +47,5 @@ def test_the_weights_keep_their_probabilities(trained_v1, batch, stored):
     model.load_state_dict(trained_v1.tensors)
     features, _ = model.backbone(Inputs(batch, trained_v1.spec, torch.float32))
     np.testing.assert_allclose(
-        row_probabilities(model.head, features).T[::10], stored["probabilities"], atol=2e-3
+        logit_probabilities(model.head, features).T[::10], stored["probabilities"], atol=2e-3
     )

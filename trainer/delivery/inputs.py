@@ -1,0 +1,119 @@
+"""The input files of a delivery, and the names of their outputs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fractalgen.generator.io.formats import files, las
+from fractalgen.generator.io.formats.las.copy import place_extras
+from fractalgen.generator.io.formats.las.crs import Crs
+from fractalgen.generator.io.formats.las.file import LasFile
+from fractalgen.generator.io.scene import Scene
+from fractalgen.generator.support.errors import FractalgenError
+from fractalgen.trainer.inference.sources import crs_of
+
+_WAVEFORMS = (".WDP", ".WDZ", ".wdp", ".wdz")
+_DECOMPRESSED = "decompressed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class InputFile:
+    """A point file, as a source for the pipeline.
+
+    Attributes:
+        name, raster: The names in the output folder of its copy, and of its terrain model if it gets one.
+        companions: The files of waveforms beside it, each with its name in the output folder.
+    """
+
+    path: Path
+    units: str | None
+    name: str
+    raster: str | None
+    companions: tuple[tuple[Path, str], ...] = ()
+
+    @property
+    def outputs(self) -> list[str]:
+        return [self.name, *filter(None, [self.raster]), *(name for _, name in self.companions)]
+
+    @property
+    def crs(self) -> Crs:
+        return crs_of(self.path)
+
+    def require_room(self, extras: Sequence[str]) -> None:
+        """Refuse extra dimensions that the copy could not take."""
+        if files.format_of(self.path) is las:
+            place_extras(LasFile(self.path), extras)
+
+    def parts(self, folder: Path) -> Iterator[Scene]:
+        """All points in metres. A LAZ leaves its records in ``folder``, so that it is decompressed once."""
+        if files.format_of(self.path) is las and (opened := LasFile(self.path)).compressed:
+            return las.unpack(opened, _saving(opened.records(), folder / _DECOMPRESSED), self.units)
+        return files.read_parts(self.path, units=self.units)
+
+    def copy(
+        self, folder: Path, target: Path, codes: NDArray[np.uint16], extras: Mapping[str, NDArray]
+    ) -> None:
+        """Write the file with new codes and extra dimensions. ``folder`` is the one that ``parts`` had."""
+        if (folder / _DECOMPRESSED).exists():
+            las.copy_with_classes(self.path, target, codes, extras, decoded=folder / _DECOMPRESSED)
+        else:
+            files.copy_with_classes(self.path, target, codes, extras)
+
+
+def _saving(parts: Iterator[NDArray[np.uint8]], path: Path) -> Iterator[NDArray[np.uint8]]:
+    with path.open("wb") as file:
+        for part in parts:
+            file.write(part.data)
+            yield part
+
+
+def list_inputs(
+    inputs: Sequence[Path], out: Path, *, rasters: bool, units: str | None = None
+) -> list[InputFile]:
+    """List each input once. Outputs that would collide, or land on an input, are refused."""
+    listed: dict[Path, InputFile] = {}
+    for given in inputs:
+        found = {given: Path(given.name)}
+        if given.is_dir():
+            inner = out.resolve() != given.resolve() and out.resolve().is_relative_to(given.resolve())
+            found = {
+                path: path.relative_to(given)
+                for path in files.point_files(given)
+                if not (inner and path.parent.resolve().is_relative_to(out.resolve()))
+            }
+        if not found:
+            raise FractalgenError(f"{given} holds no LAS, LAZ, PLY or text points; name a folder that does")
+        for path, name in found.items():
+            listed.setdefault(path.resolve(), _input_file(path, name, rasters, units))
+    _refuse_clashes(listed, out)
+    return sorted(listed.values(), key=lambda file: file.name)
+
+
+def _input_file(path: Path, name: Path, rasters: bool, units: str | None) -> InputFile:
+    if name.name.lower().endswith(".copc.laz"):  # readers go by the name, and the copy is plain LAZ
+        name = name.with_name(name.name[: -len(".copc.laz")] + name.suffix)
+    beside = {suffix.lower(): suffix for suffix in _WAVEFORMS if path.with_suffix(suffix).is_file()}
+    return InputFile(
+        path=path,
+        units=units,
+        name=name.as_posix(),
+        raster=name.with_suffix(".tif").as_posix() if rasters else None,
+        companions=tuple((path.with_suffix(s), name.with_suffix(s).as_posix()) for s in beside.values()),
+    )
+
+
+def _refuse_clashes(listed: Mapping[Path, InputFile], out: Path) -> None:
+    owners: dict[str, InputFile] = {}
+    for file in listed.values():
+        for name in file.outputs:
+            if (out / name).resolve() in listed:
+                raise FractalgenError(
+                    f"{out / name} is an input and would be overwritten; choose another --out"
+                )
+            if (owner := owners.setdefault(name.casefold(), file)) is not file:
+                raise FractalgenError(
+                    f"{owner.path} and {file.path} would both give {out / name}; rename one of them"
+                )
