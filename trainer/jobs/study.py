@@ -140,12 +140,12 @@ class _Runner:
         self,
         stage: Stage,
         shards: Shards,
-        model: str,
+        backbone: str,
         init: Weights | None = None,
         **options: Unpack[TrainOptions],
     ) -> TrainConfig:
         """Every initialisation gets the same features, crops and budget, whatever it was trained with."""
-        options |= {"preset": self.plan.sweep.preset, "config": getattr(self.plan, stage), "model": model}
+        options |= {"preset": self.plan.sweep.preset, "config": getattr(self.plan, stage), "model": backbone}
         return settings(stage, shards.manifest, self.group.device.type, init, inherit_model=False, **options)
 
     def _trained(
