@@ -59,7 +59,7 @@ LARGEST_SCENE = 5.0
 """The pulses in the widest tiles, as a multiple of the mean number of points."""
 ROOMY_SCENE = 3.0
 """The same for a tile that is widened to give large things room."""
-POINTS_PER_PULSE = 1.01
+POINTS_PER_PULSE = 0.92
 SIZING_DRAWS = 2_000
 MOST_PULSES = 20_000_000
 FEWEST_POINTS = 10

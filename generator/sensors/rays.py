@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from fractalgen.generator.objects.site import CLASS_BITS, SurveyClass
 from fractalgen.generator.objects.species import CLUMP_TEXELS
+from fractalgen.generator.support.interpolation import bilinear
 from fractalgen.generator.support.randomness import uniform
 from fractalgen.generator.terrain.earthworks import Raster, height_at
 from fractalgen.generator.terrain.land import Use
@@ -86,7 +87,7 @@ def sort_into_bins(sweep: Sweep, pulses: NDArray, starts: NDArray, bins: NDArray
             out[place, 0], out[place, 1] = pulses[0, index], pulses[1, index]
 
 
-@njit(cache=True)
+@njit(cache=True, forceinline=True)
 def _record(heights: NDArray, tags: NDArray, pulse: int, z: float, tag: int, ends: bool) -> None:
     """Note a hit above the pulse's end. A slot lower than the end is empty."""
     slot = 0
@@ -115,28 +116,30 @@ def hit_land(
     height, use, grass_height, ceiling, mottle, water_echo, reflectance, cell, contrast = terrain[:9]
     grass_echo, crop_echo = terrain.grass_echo, terrain.crop_echo
     lean_x, lean_y, last, summit = sweep.lean_x, sweep.lean_y, len(height) - 1, np.float64(ceiling.max())
+    per_cell, middle = 1 / cell, last / 2
     step = cell / max(math.hypot(lean_x, lean_y), 0.02)
     for pulse in range(len(pulses)):
         u, v, z = pulses[pulse, 0], pulses[pulse, 1], summit
         while True:
-            column = int(min(max((u + lean_x * z) / cell + last / 2, 0.0), last))
-            row = int(min(max((v + lean_y * z) / cell + last / 2, 0.0), last))
+            column = int(min(max((u + lean_x * z) * per_cell + middle, 0.0), last))
+            row = int(min(max((v + lean_y * z) * per_cell + middle, 0.0), last))
             clear = ceiling[row // CEILING_CELLS, column // CEILING_CELLS]
             if z - CEILING_CELLS * step <= clear:
                 z = min(z, clear) + 1e-3
                 break
             z -= CEILING_CELLS * step
-        above = z - height_at(height, cell, u + lean_x * z, v + lean_y * z)
+        east, north = u * per_cell + middle, v * per_cell + middle
+        above = z - bilinear(height, east + lean_x * per_cell * z, north + lean_y * per_cell * z)
         while True:
             low = z - min(step, above + 0.05)
-            below = low - height_at(height, cell, u + lean_x * low, v + lean_y * low)
+            below = low - bilinear(height, east + lean_x * per_cell * low, north + lean_y * per_cell * low)
             if below <= 0:
                 break
             z, above = low, below
         z = low + (z - low) * below / min(below - above, -1e-9)
 
-        column = int(min(max((u + lean_x * z) / cell + last / 2, 0.0), last - 1))
-        row = int(min(max((v + lean_y * z) / cell + last / 2, 0.0), last - 1))
+        column = int(min(max((u + lean_x * z) * per_cell + middle, 0.0), last - 1))
+        row = int(min(max((v + lean_y * z) * per_cell + middle, 0.0), last - 1))
         here, grass, luck = use[row, column], grass_height[row, column], uniform(seed, 3 * pulse)
         heights[pulse, 0] = z
         if here == use[row + 1, column] == use[row, column + 1] == use[row + 1, column + 1] == _WET:
@@ -144,9 +147,9 @@ def hit_land(
             glint = 0.4 + 4 * uniform(seed, 3 * pulse + 1) ** 6
             tags[pulse, 0] = _echo(_WATER, reflectance[int(here)] * glint) if heard else SILENT
             continue
-        east = (height[row, column + 1] - height[row, column]) / cell
-        north = (height[row + 1, column] - height[row, column]) / cell
-        incidence = abs(1 - east * lean_x - north * lean_y) / math.sqrt(1 + east * east + north * north)
+        rise_x = (height[row, column + 1] - height[row, column]) * per_cell
+        rise_y = (height[row + 1, column] - height[row, column]) * per_cell
+        incidence = abs(1 - rise_x * lean_x - rise_y * lean_y) / math.sqrt(1 + rise_x**2 + rise_y**2)
         shade = max(1 + contrast * mottle[row, column], 0.2)
         tags[pulse, 0] = _echo(_GROUND, reflectance[int(here)] * shade * (0.3 + 0.7 * incidence))
         echo = crop_echo if here == _FIELD and grass > CROP_HEIGHT else grass_echo
@@ -172,7 +175,7 @@ def _bins_under(
     )
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@njit(cache=True, fastmath=True, error_model="numpy", forceinline=True)
 def _clip(low: float, high: float, offset: float, gradient: float) -> tuple[float, float]:
     """The part of a range of z where offset + gradient * z <= 0."""
     if gradient > 1e-9:
@@ -182,7 +185,7 @@ def _clip(low: float, high: float, offset: float, gradient: float) -> tuple[floa
     return (low, high) if offset <= 0 else (_FAR, -_FAR)
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@njit(cache=True, fastmath=True, error_model="numpy", forceinline=True)
 def _clip_to_walls(
     low: float,
     high: float,
@@ -250,10 +253,13 @@ def hit_blocks(
         # The pulse in the block's axes is (a, b, c) + (da, db, dc) * z.
         da, db = sweep.lean_x * cos + sweep.lean_y * sin, sweep.lean_y * cos - sweep.lean_x * sin
         dc = 1 - rise_along * da - rise_across * db
+        along, across = (length + beam + abs(da) * tall) / 2, (width + beam + abs(db) * tall) / 2
         for row in range(south, north):
             for pulse in range(starts[row * sweep.columns + west], starts[row * sweep.columns + east]):
                 dx, dy = pulses[pulse, 0] - x, pulses[pulse, 1] - y
                 a, b = dx * cos + dy * sin, dy * cos - dx * sin
+                if abs(b + db * middle) > across or abs(a + da * middle) > along:
+                    continue
                 c = -rise_along * a - rise_across * b
                 low, high = _clip(np.float64(heights[pulse, 0]), _FAR, c - top, dc)
                 low, high = _clip(low, high, base - c, -dc)
