@@ -14,11 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from fractalgen.trainer.data.patches import PATCH_FIELDS, patch_fields
+
 WINDOWS = (5, 11, 23, 47, 95)
 """The sides of the openings, in cells of the grid."""
 REACH = WINDOWS[-1] + 3
 """Cells around a point that its heights depend on."""
 HEIGHTS = 1 + len(WINDOWS)
+FIELDS = HEIGHTS + 1 + PATCH_FIELDS
 
 _TILE_BITS = 6
 _TILE = 1 << _TILE_BITS
@@ -86,12 +89,12 @@ class MinHeightGrid:
         return self._density
 
     def heights(self, xyz: NDArray[np.float64]) -> NDArray[np.float32]:
-        """(n, HEIGHTS + 1) metres, for a compact patch. A point's values do not depend on the patch.
+        """(n, FIELDS) metres, for a compact patch. A point's values do not depend on the patch.
 
-        A point's height above its cell's lowest point and above each opening, and last the highest step on
-        the easiest way up to its cell.
+        A point's height above its cell's lowest point and above each opening, the highest step on the
+        easiest way up to its cell, and its cell's ``patch_fields``.
         """
-        xyz, heights = np.ascontiguousarray(xyz), np.zeros((len(xyz), HEIGHTS + 1), np.float32)
+        xyz, heights = np.ascontiguousarray(xyz), np.zeros((len(xyz), FIELDS), np.float32)
         extent = np.array([[xyz[:, axis].min(), xyz[:, axis].max()] for axis in (0, 1)])
         regions = (np.floor(extent * (1 / self.cell)).astype(int) + _REGION // 2) // _REGION
         for key in product(*(range(first, last + 1) for first, last in regions.tolist())):
@@ -103,7 +106,7 @@ class MinHeightGrid:
         return heights
 
     def _region(self, key: tuple[int, ...]) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
-        """The first cell of a region's occupied part, and that part's (rows, columns, HEIGHTS + 1) levels."""
+        """The first cell of a region's occupied part, and that part's (rows, columns, FIELDS) levels."""
         first = np.array(key) * _REGION - _REGION // 2
         low, corner = self._window(first - REACH, first + _REGION + REACH)
         solid = _without_pits(low, self.cell)
@@ -113,6 +116,7 @@ class MinHeightGrid:
             eroded[solid == np.inf] = -np.inf
             levels.append(ndimage.maximum_filter(eroded, window, mode="nearest"))
         levels.append(_walls(solid, solid - _LEVEL * self.cell < levels[-1], _GENTLE * self.cell))
+        levels += patch_fields(solid, self.cell)
         start, stop = np.maximum(first - corner, 0), np.maximum(first + _REGION - corner, 0)
         return corner + start, np.stack([a[start[0] : stop[0], start[1] : stop[1]] for a in levels], 2)
 
@@ -226,5 +230,6 @@ def _above(xyz: NDArray, per_metre: float, corner: NDArray, levels: NDArray, hei
             for level in range(HEIGHTS):
                 if abs(levels[i, j, level]) < np.inf:
                     heights[point, level] = xyz[point, 2] - levels[i, j, level]
-            if levels[i, j, HEIGHTS] < np.inf:
-                heights[point, HEIGHTS] = levels[i, j, HEIGHTS]
+            for field in range(HEIGHTS, FIELDS):
+                if levels[i, j, field] < np.inf:
+                    heights[point, field] = levels[i, j, field]

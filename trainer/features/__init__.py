@@ -13,7 +13,7 @@ from fractalgen.generator.support.config import require
 if TYPE_CHECKING:
     from fractalgen.trainer.features.feature import Feature
 
-FEATURES = ("heights", "walls", "returns", "intensity", "colour", "normals", "xyz")
+FEATURES = ("heights", "openings", "walls", "patches", "returns", "intensity", "colour", "normals", "xyz")
 
 
 def declared(names: Iterable[str]) -> list["Feature"]:

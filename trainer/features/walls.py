@@ -10,7 +10,7 @@ from fractalgen.trainer.features.heights import compressed
 
 
 def _compute(batch: Batch, spec: ModelSpec) -> Tensor:
-    return compressed(batch.columns[GRID_HEIGHTS][:, HEIGHTS:], spec)
+    return compressed(batch.columns[GRID_HEIGHTS][:, HEIGHTS : HEIGHTS + 1], spec)
 
 
 FEATURE = Feature(width=1, compute=_compute, crop_relative=False, augment=None, reads_grid=True)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 BACKBONES = (
     "kpconv-lite",
+    "voxel-unet",
     "kpconv",
     "kpconv-deform",
     "point-transformer",

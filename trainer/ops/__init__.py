@@ -12,6 +12,7 @@ from fractalgen.trainer.ops.graph import Graph, gather, neighbours, pool, reduce
 from fractalgen.trainer.ops.layout import MISSING, Points
 from fractalgen.trainer.ops.sampling import farthest, feature_neighbours, interpolate, link_offsets
 from fractalgen.trainer.ops.segments import members, norm_max, segment
+from fractalgen.trainer.ops.voxels import Voxels, depthwise, voxel_pyramid
 
 __all__ = [
     "MISSING",
@@ -20,7 +21,9 @@ __all__ = [
     "Neighbourhoods",
     "Points",
     "Stencil",
+    "Voxels",
     "deformable_kpconv",
+    "depthwise",
     "edge_linear",
     "edge_max",
     "farthest",
@@ -40,4 +43,5 @@ __all__ = [
     "segment",
     "subsample",
     "vector_attention",
+    "voxel_pyramid",
 ]

@@ -66,7 +66,7 @@ def _aggregated(values: Tensor, influences: Any, rows: int, points: int) -> Iter
     """Tiles of the (rows, kernel points * c) sums, which never stand in memory whole."""
     width, tile = points * values.shape[1], None
     for part, repeated in row_tiles(rows, width, values.device):
-        if tile is None:
+        if tile is None or len(tile) != part.stop - part.start:
             tile = values.new_empty(part.stop - part.start, width)
             tile[:repeated] = 0
         kernels(values).aggregate(values, influences, part.start + repeated, tile[repeated:])

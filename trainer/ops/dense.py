@@ -17,20 +17,26 @@ _TILE_VALUES = {"cpu": 2**20, "cuda": 2**28}
 
 
 def row_tiles(rows: int, width: int, device: torch.device) -> Iterator[tuple[slice, int]]:
-    """Equal tiles that cover the rows, each with how many of its first rows a later tile covers again.
+    """Tiles that cover the rows, each with how many of its first rows a later tile covers again.
 
-    On a CPU their height is a power of two, since oneDNN spends 2 ms compiling each new shape of bfloat16
+    On a CPU their heights are powers of two, since oneDNN spends 2 ms compiling each new shape of bfloat16
     product, ten times what the product takes.
     """
     most = max(_TILE_VALUES[device.type] // width, 1)
     if device.type == "cuda":
         height = max(math.ceil(rows / max(math.ceil(rows / most), 1)), 1)
     else:
-        height = 1 << max(min(most, rows if rows < 2 * _SMALLEST_TILE else rows // 2).bit_length() - 1, 0)
-    if rows % height:
-        yield slice(rows - height, rows), height - rows % height
-    for start in range(0, rows - height + 1, height):
-        yield slice(start, start + height), 0
+        height = 1 << max(min(most, rows).bit_length() - 1, 0)
+    least = height if device.type == "cuda" else min(max(height // 8, _SMALLEST_TILE), height)
+    if rows % least:
+        yield slice(rows - least, rows), least - rows % least
+    start = 0
+    while height >= least:
+        if start + height <= rows:
+            yield slice(start, start + height), 0
+            start += height
+        else:
+            height //= 2
 
 
 def linear(values: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -175,3 +175,11 @@ def _on_edges(edges: Edges) -> Tensor:
     if edges.code is not None and edges.projection is not None:
         values = values + (edges.code.T.to(kind) @ edges.projection.to(kind)).unflatten(0, shape)
     return values if edges.bias is None else values + edges.bias.to(kind)
+
+
+def depthwise(values: Tensor, weight: Tensor, voxels: ops.Voxels) -> Tensor:
+    return (values[voxels.index.long()] * weight[voxels.steps.long()]).sum(1).to(values.dtype)
+
+
+voxel_pyramid = ops.voxel_pyramid
+"""It has no gradient, and its tests compare its numbers with NumPy's one by one."""

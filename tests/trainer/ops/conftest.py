@@ -7,7 +7,7 @@ import torch
 
 from fractalgen.trainer import ops
 from fractalgen.trainer.data.batch import GRID_HEIGHTS, Batch, Crop
-from fractalgen.trainer.data.min_height_grid import HEIGHTS
+from fractalgen.trainer.data.min_height_grid import FIELDS
 from fractalgen.trainer.data.spec import ModelSpec
 from fractalgen.trainer.features.inputs import Inputs
 from fractalgen.trainer.models import backbone
@@ -71,7 +71,7 @@ def training_step():
         for size in sizes:
             xyz = random.uniform(-0.5, 0.5, (size, 3)) * (width, width, 1)
             xyz[:, 2] += xyz[:, 0] / 4
-            columns = {GRID_HEIGHTS: random.uniform(0, 2, (size, HEIGHTS + 1)).astype(np.float32)}
+            columns = {GRID_HEIGHTS: random.uniform(0, 2, (size, FIELDS)).astype(np.float32)}
             crops.append(
                 Crop(xyz.astype(np.float32), columns, np.zeros(size, np.int32), density=size / width**2)
             )

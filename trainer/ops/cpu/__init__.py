@@ -2,6 +2,7 @@
 
 from fractalgen.trainer.ops.cpu.attention import attend, attend_backward
 from fractalgen.trainer.ops.cpu.deformable import deformed, deformed_backward
+from fractalgen.trainer.ops.cpu.depthwise import depthwise, depthwise_backward
 from fractalgen.trainer.ops.cpu.edges import edge_backward, edge_moments, edge_sums, edge_values
 from fractalgen.trainer.ops.cpu.farthest import farthest
 from fractalgen.trainer.ops.cpu.feature_search import search_features
@@ -23,6 +24,8 @@ __all__ = [
     "combine",
     "deformed",
     "deformed_backward",
+    "depthwise",
+    "depthwise_backward",
     "edge_backward",
     "edge_moments",
     "edge_sums",
