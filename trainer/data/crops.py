@@ -19,6 +19,8 @@ from fractalgen.trainer.data.spec import MIN_HEIGHT_CELLS, ModelSpec
 
 _GRID_BYTES = 2**29
 """Real tiles' minimum-height grids are cached up to this size, so that a crop reads only its own points."""
+_GROUP = 128
+"""Generated scenes whose grids are cached while they are visited again."""
 _SURPLUS = 1.25
 """Points read for each one wanted, since a crop's size is only estimated from the chunks' bounds."""
 
@@ -33,6 +35,7 @@ class Crops:
         heights: Whether the crops carry heights above the minimum-height grid.
         balance: A crop is centred on a class's points with a chance of their share to the power of
             ``1 - balance``: 0 leaves the shares as they are, and 1 makes all classes alike.
+        crops_a_scene: Generated scenes are taken in groups, and each group is visited this many times.
         east_limits: For partly labelled scenes, the x beyond which the labels are hidden.
     """
 
@@ -44,6 +47,7 @@ class Crops:
     heights: bool
     seed: int
     balance: float
+    crops_a_scene: int = 1
     east_limits: Mapping[int, float] = field(default_factory=dict)
     _grids: dict[int, MinHeightGrid] = field(default_factory=dict)
 
@@ -85,7 +89,8 @@ class Crops:
         if not self.shards.manifest.generated:
             return self.scenes[_draw(self._scene_weights, rng)]
         count = len(self.scenes)
-        epoch, place = divmod(number, count)
+        group = number // (_GROUP * self.crops_a_scene)
+        epoch, place = divmod(group * _GROUP + number % _GROUP, count)
         stride, offset = np.random.default_rng([self.seed, epoch, 1]).integers(count, size=2).tolist()
         while math.gcd(stride, count) != 1:
             stride += 1
@@ -119,9 +124,10 @@ class Crops:
         grid = self._grids.get(index) or scene_grid(
             self.shards, index, MIN_HEIGHT_CELLS * self.spec.cell, self._hidden
         )
-        if index not in self._grids and not self.shards.manifest.generated:
+        most = _GROUP * (self.crops_a_scene > 1) if self.shards.manifest.generated else math.inf
+        if index not in self._grids:
             self._grids[index] = grid
-            while sum(kept.bytes for kept in self._grids.values()) > _GRID_BYTES:
+            while len(self._grids) > most or sum(kept.bytes for kept in self._grids.values()) > _GRID_BYTES:
                 del self._grids[next(iter(self._grids))]
         return grid
 

@@ -33,8 +33,6 @@ _WIDEST_CELLS = 1536
 """A block of a local model is this wide, and is quartered until it holds few enough points."""
 _MARGIN_SHARE = 1 / 16
 _LEAST_MARGIN_CELLS = 8
-_GRID_CELLS = 32
-"""Blocks are moved by whole multiples of this, the coarsest cell of any model, so all share its grids."""
 _CPU_BATCH_POINTS = 50_000
 """Blocks go through the network together until they hold this many points, or on a GPU what fits."""
 
@@ -142,7 +140,7 @@ class Classifier:
         inside = np.flatnonzero(box.holds(scene.xyz))
         if not len(inside):
             return None
-        step = _GRID_CELLS * self.spec.cell
+        step = self._backbone.period * self.spec.cell
         origin = np.array(
             [math.floor(low / step) * step for low in (box.west, box.south, scene.xyz[:, 2].min())]
         )

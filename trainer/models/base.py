@@ -42,6 +42,8 @@ class Backbone(nn.Module):
     """Whether a point's feature depends only on its surroundings, so that blocks may have any size."""
     block_points: ClassVar[int] = 150_000
     """The most points in an inference block of a local backbone."""
+    period: ClassVar[int] = 32
+    """All its grids repeat after this many cells. Blocks are moved by multiples of it, so they share them."""
     training_bytes: ClassVar[int] = 32_000
     """The memory that training needs for each input point: twice that in bfloat16, so that float32 fits."""
 

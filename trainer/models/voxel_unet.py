@@ -79,6 +79,7 @@ class VoxelUNet(Backbone):
     }
     local = True
     block_points = 600_000
+    period = 256
     training_bytes = 4_000
     width, encoder_width = 32, WIDTHS[-1]
     stem: nn.ModuleDict

@@ -16,6 +16,8 @@ from fractalgen.trainer.objectives.objective import Loss, Objective
 
 _LOGITS_A_POINT = 64
 """With more logits than this, the loss takes a sample of the points, so that its cost stays constant."""
+_RAREST_SHARE = 0.002
+"""Classes that are rarer than this in a crop weigh hardly more."""
 
 
 class Supervised(Objective):
@@ -30,9 +32,10 @@ class Supervised(Objective):
         augmentation: AugmentConfig,
         dtype: torch.dtype,
         logit_classes: Sequence[int],
+        class_weighting: float = 0.0,
     ) -> None:
         super().__init__(backbone, augmentation, dtype)
-        self.head = Linear(backbone.width, len(logit_classes))
+        self.head, self.class_weighting = Linear(backbone.width, len(logit_classes)), class_weighting
         self.register_buffer(
             "logit_classes", torch.tensor(logit_classes, dtype=torch.int32), persistent=False
         )
@@ -43,11 +46,26 @@ class Supervised(Objective):
         sample = slice(int(rng.integers(stride)), None, stride)
         labels = batch.labels[sample]
         probabilities = logit_probabilities(self.head, features[sample])
-        right = (probabilities * (self.logit_classes[:, None] == labels)).sum(0)
-        labelled = labels != IGNORED
-        count = labelled.sum().clamp(min=1)
-        loss = -((right + math.exp(-30)).log() * labelled).sum() / count
-        return Loss(loss + penalty, (right >= probabilities.detach().amax(0)).sum() / count)
+        allowed, labelled = (self.logit_classes[:, None] == labels).float(), labels != IGNORED
+        right = (probabilities * allowed).sum(0)
+        accuracy = (right >= probabilities.detach().amax(0)).sum() / labelled.sum().clamp(min=1)
+        weights = labelled.float()
+        if self.class_weighting:
+            by_logit = self._logit_weights(allowed, batch.points.owners()[sample], len(batch.sizes))
+            weights = (by_logit * allowed).amax(0)
+            right = right * weights / (probabilities * by_logit).sum(0)
+        loss = -((right + math.exp(-30)).log() * weights).sum() / weights.sum().clamp(min=1)
+        return Loss(loss + penalty, accuracy)
+
+    def _logit_weights(self, allowed: Tensor, crops: Tensor, count: int) -> Tensor:
+        """(logits, n): the weight that each class has in each point's crop.
+
+        The loss scales the probabilities by the same weights (logit adjustment), so rare classes get more of
+        the gradient and the model's own probabilities still do not favour them.
+        """
+        members = (torch.arange(count, device=crops.device)[:, None] == crops).float()
+        shares = allowed @ members.T / members.sum(1).clamp(min=1)
+        return (shares + _RAREST_SHARE) ** -self.class_weighting @ members
 
 
 def logit_probabilities(head: Linear, features: Tensor) -> Tensor:

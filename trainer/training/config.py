@@ -44,6 +44,12 @@ class TrainConfig:
     """The greatest norm of a step's gradient."""
     balance: float = 0.5
     """How much more often crops are centred on rare classes: 0 not at all, 1 until all are alike."""
+    class_weighting: float = 0.0
+    """A point's weight in the loss is its class's share of its crop, to the power of minus this."""
+    crops_a_scene: int = 1
+    """Crops from a generated scene for each time that its minimum-height grid is computed."""
+    average: float = 0.0
+    """The last share of the run, whose weights are averaged to give those that are validated and kept."""
     keep_head: bool = True
     """Whether initial weights of the same scale keep their logits for the classes that match."""
     fraction: float = 1.0
@@ -60,13 +66,13 @@ class TrainConfig:
 
     def __post_init__(self) -> None:
         declared(self.model.features)
-        for name in ("steps", "epochs", "batch", "micro_batch", "lr", "clip", "validations"):
+        for name in ("steps", "epochs", "batch", "micro_batch", "lr", "clip", "validations", "crops_a_scene"):
             value = getattr(self, name)
             require(value is None or value > 0, name, value, "above 0")
         for name in ("weight_decay", "seed", "workers"):
             value = getattr(self, name)
             require(value is None or value >= 0, name, value, "0 or more")
-        for name in ("warmup", "balance"):
+        for name in ("warmup", "balance", "class_weighting", "average"):
             require(0 <= getattr(self, name) <= 1, name, getattr(self, name), "from 0 to 1")
         require(0 < self.fraction <= 1, "fraction", self.fraction, "above 0 and at most 1")
 
@@ -94,6 +100,9 @@ class TrainOptions(TypedDict, total=False):
     schedule: Schedule | None
     clip: float | None
     balance: float | None
+    class_weighting: float | None
+    crops_a_scene: int | None
+    average: float | None
     keep_head: bool | None
     fraction: float | None
     tiles: Sequence[str] | None

@@ -68,7 +68,7 @@ def initialise(
     objective: Objective
     if name == "supervised":
         logit_classes += tuple(index for index in range(len(classes)) if index not in kept_classes)
-        objective = supervised = Supervised(*shared, logit_classes)
+        objective = supervised = Supervised(*shared, logit_classes, config.class_weighting)
         if init and kept:
             _copy_logits(init, [logit for logit, _ in kept], supervised)
     elif name == "classification":

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -55,6 +55,7 @@ class Training:
     weights: Weights
     validate: Callable[[Weights], float] | None = None
     tuning: bool = False
+    _average: dict[str, Tensor] = field(default_factory=dict)
 
     def run(self) -> float | None:
         """Train to the last step, and return the best validation mIoU, if there is validation."""
@@ -96,6 +97,7 @@ class Training:
                         f"the loss is not finite at step {done:,}; {self.out} keeps the last good "
                         f"checkpoint, and a new run needs a --lr below {config.lr}"
                     )
+                self._add_to_average(done)
                 meter.add(loss, accuracy, points, time.perf_counter() - started)
 
                 if done % _LOG_STEPS == 0 or done == config.steps:
@@ -117,6 +119,15 @@ class Training:
         self._say(f"trained at {meter.speed:,.0f} input points a second, loading included")
         self._say(f"wrote {self.out / WEIGHTS}" + ("" if best is None else f", with {best:.2f} mIoU on val"))
         return best
+
+    def _add_to_average(self, step: int) -> None:
+        count = step - round((1 - self.config.average) * self.config.steps)
+        if count > 0:
+            for name, tensor in self.objective.state_dict().items():
+                if count > 1 and tensor.is_floating_point():
+                    self._average[name].lerp_(tensor, 1 / count)
+                else:
+                    self._average[name] = tensor.clone()
 
     def _freeze_batch_norm(self, step: int) -> None:
         late = not self.objective.backbone.local and step > (1 - _FROZEN_SHARE) * self.config.steps
@@ -149,13 +160,16 @@ class Training:
             return 0, None
         load_strictly(self.objective, checkpoint.model, f"the run in {self.out}")
         optimisers.restore(checkpoint.optimiser)
+        self._average.update({name: t.to(self.group.device) for name, t in checkpoint.average.items()})
         if checkpoint.step < self.config.steps:
             self._say(f"continuing from step {checkpoint.step:,}")
         return checkpoint.step, checkpoint.best
 
     def _snapshot(self, step: int, **facts: float) -> Weights:
         provenance = {**self.weights.provenance, "step": step, **facts}
-        return replace(self.weights, tensors=self.objective.state_dict(), provenance=provenance)
+        return replace(
+            self.weights, tensors=self._average or self.objective.state_dict(), provenance=provenance
+        )
 
     def _validate(self, step: int, best: float | None, log: Log | None) -> float | None:
         """Keep the weights if they are the best so far, and return the best score."""
@@ -178,7 +192,11 @@ class Training:
         if self.validate is None:
             self._snapshot(step).save(self.out / WEIGHTS)
         Checkpoint(
-            step=step, best=best, model=self.objective.state_dict(), optimiser=optimisers.state()
+            step=step,
+            best=best,
+            model=self.objective.state_dict(),
+            optimiser=optimisers.state(),
+            average=self._average,
         ).save(self.out)
 
     def _workers(self) -> int:

@@ -28,20 +28,21 @@ class Checkpoint:
     best: float | None
     model: Mapping[str, Tensor]
     optimiser: Mapping[str, Tensor]
+    average: Mapping[str, Tensor]
 
     @classmethod
     def load(cls, run: Path) -> "Checkpoint | None":
         if not (run / CHECKPOINT).exists():
             return None
         tensors, header = read_tensors(run / CHECKPOINT, "checkpoint")
-        parts: dict[str, dict[str, Tensor]] = {"model": {}, "optimiser": {}}
+        parts: dict[str, dict[str, Tensor]] = {"model": {}, "optimiser": {}, "average": {}}
         for key, tensor in tensors.items():
             part, _, name = key.partition("/")
             parts[part][name] = tensor
         return cls(step=header["step"], best=header["best"], **parts)
 
     def save(self, run: Path) -> None:
-        parts = {"model": self.model, "optimiser": self.optimiser}
+        parts = {"model": self.model, "optimiser": self.optimiser, "average": self.average}
         tensors = {
             f"{part}/{name}": tensor for part, named in parts.items() for name, tensor in named.items()
         }
