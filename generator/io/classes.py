@@ -152,6 +152,10 @@ class ClassMap:
         """Each raw code's place in this map, or ``IGNORED``."""
         return self._table.take(codes)
 
+    def to_asprs(self, codes: NDArray[np.integer]) -> NDArray[np.uint16]:
+        """Each raw code's ASPRS code, or 0 where the map does not list it."""
+        return np.array([*(entry.asprs for entry in self), 0], np.uint16)[self.indices(codes)]
+
     @cached_property
     def _table(self) -> NDArray[np.int32]:
         table = np.full(_CODES, IGNORED, np.int32)

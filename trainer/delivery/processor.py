@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.io.formats.geotiff import Grid, Raster, new_raster
+from fractalgen.generator.io.formats.geotiff import Grid, RasterWriter, new_raster
 from fractalgen.generator.support.console import Advance, warn
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.delivery.inputs import InputFile
@@ -109,7 +109,7 @@ class TileProcessor:
         if tile.count != due.info.points:
             raise FractalgenError(f"{file.path} changed while it was classified; run the command again")
         temporaries, units = {file.name: tile.folder / "copy"}, crs.units(file.units)
-        raster: AbstractContextManager[Raster | None] = nullcontext()
+        raster: AbstractContextManager[RasterWriter | None] = nullcontext()
         if file.raster and options.dtm and tile.extent:
             temporaries[file.raster] = tile.folder / "raster"
             grid = Grid.over(tile.extent.bounds, options.dtm, units, file.path)

@@ -22,7 +22,7 @@ from typing import Generic, Self
 
 import numpy as np
 
-from fractalgen.generator.io.formats.geotiff import Raster
+from fractalgen.generator.io.formats.geotiff import RasterWriter
 from fractalgen.generator.io.scene import Box
 from fractalgen.generator.support.console import Advance
 from fractalgen.generator.support.errors import FractalgenError
@@ -112,7 +112,7 @@ class Pipeline(Generic[SourceT]):
         *,
         confidence: bool = False,
         heights: bool = False,
-        raster: Raster | None = None,
+        raster: RasterWriter | None = None,
         advance: Advance | None = None,
     ) -> Prediction:
         """Classify a tile during its ``turn``. The terrain is also written to ``raster``."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.io.formats.geotiff import Raster
+from fractalgen.generator.io.formats.geotiff import RasterWriter
 from fractalgen.generator.io.scene import Box
 from fractalgen.trainer.inference.neighbours import Survey
 from fractalgen.trainer.inference.output_codes import CERTAIN, Prediction
@@ -31,7 +31,9 @@ class DtmBlock(NamedTuple):
     surface: Surface
 
 
-def apply_terrain(tile: Tile, survey: Survey, prediction: Prediction, raster: Raster | None = None) -> None:
+def apply_terrain(
+    tile: Tile, survey: Survey, prediction: Prediction, raster: RasterWriter | None = None
+) -> None:
     """Replace the prediction's sentinels, and fill its heights and the raster."""
     if tile.extent and (tile.output_codes.needs_heights or prediction.heights is not None or raster):
         for block in _dtm_blocks(tile, survey, prediction):
@@ -53,7 +55,7 @@ def _measure_heights(
             prediction.heights.put(rows, heights)
 
 
-def _write_raster(raster: Raster, origin: NDArray[np.float64], block: DtmBlock) -> None:
+def _write_raster(raster: RasterWriter, origin: NDArray[np.float64], block: DtmBlock) -> None:
     box, surface = block
     for window, centres in raster.windows(Box(*(box + np.tile(origin[:2], 2)))):
         places = centres - origin[:2]

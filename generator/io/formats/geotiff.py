@@ -53,7 +53,7 @@ class Grid:
         return cls(west=west, north=north + 1, columns=columns, rows=rows, cell=cell, units=units)
 
 
-class Raster:
+class RasterWriter:
     """An open GeoTIFF. It takes metres, and stores values in the point file's units."""
 
     def __init__(self, grid: Grid, dataset: Any) -> None:
@@ -77,7 +77,7 @@ class Raster:
 
 
 @contextmanager
-def new_raster(path: Path, grid: Grid, crs: str | GeoKeys | None) -> Iterator[Raster]:
+def new_raster(path: Path, grid: Grid, crs: str | GeoKeys | None) -> Iterator[RasterWriter]:
     """Create a compressed GeoTIFF. Pixels that are never written hold ``NO_DATA``."""
     import rasterio
 
@@ -92,7 +92,7 @@ def new_raster(path: Path, grid: Grid, crs: str | GeoKeys | None) -> Iterator[Ra
         with rasterio.open(
             path, "w", driver="GTiff", crs=crs, transform=corner, nodata=NO_DATA, **shape, **storage
         ) as dataset:
-            yield Raster(grid, dataset)
+            yield RasterWriter(grid, dataset)
 
 
 def _spans(start: int, stop: int) -> list[tuple[int, int]]:

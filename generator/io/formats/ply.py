@@ -110,8 +110,7 @@ def copy_with_classes(
 
 def write_scene(path: str | Path, scene: Scene, classes: ClassMap) -> None:
     """Write binary PLY with ASPRS classes, the raw codes as ``code``, and the scene's columns."""
-    asprs = np.array([*(entry.asprs for entry in classes), 0], np.uint16)  # unlisted codes take the last
-    scalars = {fields.CLASS: asprs[classes.indices(scene.codes)], "code": scene.codes, **scene.columns}
+    scalars = {fields.CLASS: classes.to_asprs(scene.codes), "code": scene.codes, **scene.columns}
     values = dict(zip(fields.AXES, scene.xyz.T, strict=True)) | {
         name if name in _PLAIN_NAMES else f"scalar_{name}": column for name, column in scalars.items()
     }

@@ -111,7 +111,7 @@ def write_scene(path: str | Path, scene: Scene, classes: ClassMap) -> None:
 
     las = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(scene), header=header))
     las.x, las.y, las.z = scene.xyz.T
-    asprs = np.array([*(entry.asprs for entry in classes), 0])[classes.indices(scene.codes)]  # unlisted: 0
+    asprs = classes.to_asprs(scene.codes)
     if asprs.max(initial=0) > 255:
         raise FractalgenError(f"{path}: LAS holds class codes up to 255, not {asprs.max()}; write PLY")
     las.classification = asprs
