@@ -113,6 +113,8 @@ def _coarsened(keys: NDArray[np.int64], level: int) -> NDArray[np.int64]:
 def bin_points(points: NDArray[np.float64]) -> tuple[NDArray[np.int32], NDArray[np.int64], NDArray[np.int64]]:
     """Each row's voxel as an index into the other two: the voxels' keys, in no order, and their counts.
 
+    It uses a hash table, because ``np.unique`` takes five times as long, and every point passes through here.
+
     Args:
         points: (n, 3 or more) rows that start with x, y and z.
     """

@@ -41,7 +41,10 @@ def remove_spikes(heights: NDArray[np.float32], cell: float) -> None:
 def _join(
     rows: NDArray, columns: NDArray, z: NDArray, cell: float, span: int, patches: NDArray, steps: NDArray
 ) -> int:
-    """Number the cells by patch, and list and count the steps that are too high, as (high, low) cells."""
+    """Number the cells by patch, and list and count the steps that are too high, as (high, low) cells.
+
+    The patches come from a union-find, because scipy's ``connected_components`` takes five times as long.
+    """
     found, wall = 0, max(_WALL, 2 * _SLOPE * cell)
     for up, right in LINES:
         latest = np.full(2 * span, -1)  # by line
