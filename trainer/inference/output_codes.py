@@ -67,7 +67,7 @@ class Prediction(NamedTuple):
                 whole[rows] = part
 
     def first(self, count: int) -> "Prediction":
-        return self._make(None if values is None else values[:count] for values in self)
+        return Prediction._make(None if values is None else values[:count] for values in self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -178,11 +178,14 @@ class OutputCodes:
         """
         codes = [c[0] if len(c) == 1 else _AWAITS_HEIGHT[len(c)] for c in self.written.values()]
         choices, choice_of = np.unique(np.array(codes, np.uint16), return_inverse=True)
-        found = Prediction(given.copy(), np.zeros(len(given), np.uint8), np.zeros(len(given), np.float32))
-        _decide(
-            np.ascontiguousarray(probabilities.T), choice_of, choices, self._keeps, self.ground, *found[:3]
+        decided, ground, confidence = (
+            given.copy(),
+            np.zeros(len(given), np.uint8),
+            np.zeros(len(given), np.float32),
         )
-        return found
+        by_class = np.ascontiguousarray(probabilities.T)
+        _decide(by_class, choice_of, choices, self._keeps, self.ground, decided, ground, confidence)
+        return Prediction(decided, ground, confidence)
 
     def split_by_height(self, codes: NDArray[np.uint16], heights: NDArray[np.float32]) -> None:
         """Replace the sentinels, given (n,) heights in metres. With NaN, vegetation is high and noise low."""
