@@ -33,19 +33,22 @@ class Development(NamedTuple):
     towns: Mapping[str, float]  # weights of the names in ``settlements.TOWNS``; "" is no settlement
     water: float = 0.26
     routes: float = 0.25  # of a railway, a highway or a lone road
-    pylons: float = 0.14
+    pylons: float = 0.18
     poles: float = 0.1  # of a line of poles across country
     hall: float = 0.0
     solar_farm: float = 0.0
     polder: float = 0.0  # where the land is level
+    crowded: bool = False  # whether a narrow tile is often kept for buildings alone
 
 
-WILDERNESS = Development({"country": 1, "": 3}, water=0.2, routes=0.1, pylons=0.12, poles=0.04)
+WILDERNESS = Development({"country": 1, "": 3}, water=0.2, routes=0.1, pylons=0.14, poles=0.04)
 DEVELOPMENTS = {
-    "city": Development({"city": 1}, water=0.17, pylons=0.05, poles=0.0, hall=0.04),
+    "city": Development({"city": 1}, water=0.17, pylons=0.05, poles=0.0, hall=0.04, crowded=True),
     "downtown": Development({"downtown": 1}, water=0.15, routes=0.45, pylons=0.02, poles=0.0, hall=0.05),
-    "suburb": Development({"suburb": 3, "bungalows": 2}, water=0.15, routes=0.2, poles=0.15),
-    "sprawl": Development({"compounds": 3, "bungalows": 1, "nurseries": 1}, water=0.12, hall=0.12),
+    "suburb": Development({"suburb": 3, "bungalows": 2}, water=0.15, routes=0.2, poles=0.15, crowded=True),
+    "sprawl": Development(
+        {"compounds": 3, "bungalows": 1, "nurseries": 1}, water=0.12, hall=0.12, crowded=True
+    ),
     "informal": Development({"informal": 1}, water=0.15, routes=0.15),
     "village": Development({"village": 1}, poles=0.25, solar_farm=0.03, polder=0.25),
     "industry": Development({"industry": 1}, pylons=0.28, hall=0.25, solar_farm=0.08),
@@ -74,6 +77,8 @@ HILL_WATERS: dict[Waterway, float] = {
     waterways.ponds: 0.7,
 }
 LINEAR_WATERS = (waterways.river, waterways.ravine, waterways.canal)
+ROOM_FOR_CORRIDORS = 110.0
+"""In a narrower tile, a river or a trunk route leaves little room for a town."""
 DIKE_CHANCE = 0.15
 CROSSING_CHANCE = 0.65
 """Of a path, a road or a railway of its own across a river or a trunk route."""
@@ -109,7 +114,7 @@ def develop(
         premises.big_hall(site, Footprint(0.0, 0.0, 0.0, hall_length, hall_length), roofs.flat)
     elif dry and rng.chance(plan.hall):
         _hall(site, contour)
-    elif routes:
+    elif routes and not (plan.crowded and rng.chance(1 - land.width / ROOM_FOR_CORRIDORS)):
         _corridors(site, plan, contour, level)
     if rng.chance(plan.solar_farm):
         equipment.solar_farm(
@@ -117,6 +122,7 @@ def develop(
         )
     if town := rng.choice(plan.towns):
         settlements.settle(site, settlements.TOWNS[town], contour, level=level and routes)
+    land.use[land.use == float(Use.RESERVED)] = Use.BUILT  # so that no tree takes root in a hall
     if polder:
         water.drain(land, rng, contour)
     if hall_length is None:

@@ -47,7 +47,7 @@ def pole_line(site: Site, route: Route, offset: float, *, services: bool = False
         place = route.beside(max(first + index * span, 0), offset, side, side)
         level, tag = land.level(place), site.tag(SurveyClass.POLE)
         supports.append(batches.placed(place, level, held))
-        if not land.covers(place) or land.highest_use(place) == Use.WATER:
+        if not land.covers(place) or land.highest_use(place) in (Use.BUILT, Use.WATER, Use.RESERVED):
             continue
         site.stand(place, height, tag, rounded=True)
         for z in arms:
