@@ -10,6 +10,8 @@ from fractalgen.generator.objects.vegetation import BUILDS, WIDEST_CONIFER, WIDE
 
 Mask = NDArray[np.bool_]
 
+BEYOND = 0.3
+"""How far a stand goes on past the land, in tree heights, so that slanting pulses find no open side."""
 WOOD_HEIGHT = (6.0, 36.0)
 OLD_GROWTH_HEIGHT = (30.0, 70.0)
 OLD_GROWTH_CHANCE = 0.25
@@ -30,7 +32,9 @@ def woods(site: Site, share: float) -> None:
     main, other = rng.choice(site.trees), rng.choice(site.trees)
     old = main == Form.CONIFER and rng.chance(OLD_GROWTH_CHANCE)
     height = rng.log_uniform(*(OLD_GROWTH_HEIGHT if old else WOOD_HEIGHT))
-    x, y = site.land.scatter(rng, max(_crown(main, height) * rng.log_uniform(0.4, 1.0), 2.0), stand)
+    x, y = site.land.scatter(
+        rng, max(_crown(main, height) * rng.log_uniform(0.4, 1.0), 2.0), stand, height * BEYOND
+    )
     uneven = rng.arrays.uniform(rng.uniform(0.35, 0.85), 1.15, len(x))
     form = np.where(rng.arrays.random(len(x)) < rng.uniform(0.5, 1), main, other)
     site.add_plants(x, y, height * uneven, form)
@@ -48,7 +52,9 @@ def closed_forest(site: Site, share: float) -> None:
     rng, land, stand = site.rng, site.land, site.land.patches(site.rng, share)
     height, spread = rng.log_uniform(*CLOSED_FOREST_HEIGHT), rng.log_uniform(0.33, 0.62)
     vigour = np.clip(1 + land.noise(rng, rng.log_uniform(20, 100)) * rng.uniform(0.05, 0.35), 0.3, 1.6)
-    x, y = land.scatter(rng, max(_crown(Form.EVERGREEN, height) * spread, 1 / math.sqrt(site.density)), stand)
+    x, y = land.scatter(
+        rng, max(_crown(Form.EVERGREEN, height) * spread, 1 / math.sqrt(site.density)), stand, height * BEYOND
+    )
     uneven = rng.arrays.uniform(rng.uniform(0.55, 0.92), 1.08, len(x))
     uneven[rng.arrays.random(len(x)) < rng.uniform(0, 0.04)] = 1.4  # emergent trees
     mixed = rng.arrays.random(len(x)) < rng.uniform(0, 0.3)

@@ -67,7 +67,7 @@ LANDSCAPES: dict[LandUse, Landscape] = {
 
 DEAD_LEVEL_CHANCE = 0.15
 """That flat land is as level and smooth as water, as polders and airfields are."""
-WINDBREAK_CHANCE = 0.2
+WINDBREAK_CHANCE, PLOUGHED_CHANCE = 0.2, 0.3
 """In land with fields."""
 FIELD_SIZE = (25.0, 160.0)
 STRAYS_PER_HECTARE = (1.5, 80.0)
@@ -160,3 +160,5 @@ def _fields(site: Site, yaw: float, share: float) -> None:
                 if rng.chance(windbreaks):
                     vegetation.windbreak(site, footprint.side(rng.count(0, 3), rng.uniform(2, 8), -4.0))
     vegetation.vary_crops(site)
+    if rng.chance(PLOUGHED_CHANCE):
+        relief.plough(site.land, rng, yaw)

@@ -161,7 +161,11 @@ def grow(site: Site) -> NDArray[np.float64]:
     rng, arrays, land = site.rng, site.rng.arrays, site.land
     plants = site.plants()
     use = land.values(land.use, plants[:, 0], plants[:, 1])
-    rooted = (use != Use.BUILT) & (use != Use.WATER) & (np.abs(plants[:, :2]).max(axis=1) < land.half)
+    rooted = (
+        (use != Use.BUILT)
+        & (use != Use.WATER)
+        & (np.abs(plants[:, :2]).max(axis=1) < land.half + plants[:, 2] / 2)
+    )
     x, y, height, form = plants[rooted].T
     count, level, tag = len(x), land.levels(x, y), site.tags(SurveyClass.VEGETATION, len(x))
 
@@ -187,7 +191,7 @@ def grow(site: Site) -> NDArray[np.float64]:
     kind = habit * species.VARIETIES + arrays.integers(species.VARIETIES, size=count)
     layers = np.where(bare, rng.log_uniform(0.7, 4.5), rng.uniform(2, 6.5)) * arrays.uniform(0.7, 1.3, count)
     opacity = np.select(
-        [bare, closed], [rng.uniform(0.05, 0.25), rng.uniform(0.4, 0.9)], rng.log_uniform(0.15, 0.85)
+        [bare, closed], [rng.uniform(0.05, 0.25), rng.uniform(0.3, 0.86)], rng.log_uniform(0.15, 0.85)
     )
     opacity = np.minimum(opacity * arrays.uniform(0.8, 1.2, count), 0.98)
     reflectance = (

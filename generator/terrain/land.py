@@ -117,9 +117,11 @@ class Land:
         sample = np.sort(noise[::8, ::8], axis=None)
         return wild & (noise < sample[int(share * len(sample))])
 
-    def scatter(self, rng: Rng, spacing: float, mask: NDArray[np.bool_]) -> tuple[NDArray, NDArray]:
-        """The x and y of the points of a shaken grid that fall on the mask."""
-        axis = np.arange(-self.half, self.half, spacing)
+    def scatter(
+        self, rng: Rng, spacing: float, mask: NDArray[np.bool_], beyond: float = 0.0
+    ) -> tuple[NDArray, NDArray]:
+        """The x and y of the points of a shaken grid that fall on the mask, or ``beyond`` its edge."""
+        axis = np.arange(-self.half - beyond, self.half + beyond, spacing)
         x, y = rng.arrays.uniform(-0.6, 0.6, (2, len(axis), len(axis))) * spacing
         x, y = (x + axis).ravel(), (y + axis[:, None]).ravel()
         inside = self.values(mask, x, y)

@@ -29,6 +29,7 @@ ROUGHNESS = {9.0: (0.01, 0.2), 2.0: (0.004, 0.05)}
 CRAGS = (0.03, 0.8)
 """The same for faces steeper than ``ROCK``."""
 ROCK = 0.9
+FURROW_SPACING, FURROW_HEIGHT, CLODS = (0.7, 6.0), (0.02, 0.16), (0.01, 0.05)
 WEAR = (0.003, 0.035)
 STEEPEST_BUMP = 0.07
 """The greatest height of a bump over its wavelength."""
@@ -67,6 +68,14 @@ def roughen(land: Land, rng: Rng, gradient: float, roughness: float = 1.0) -> No
     for wavelength, heights in ROUGHNESS.items():
         height = min(rng.log_uniform(*heights) * (1 + 3 * gradient) * roughness, STEEPEST_BUMP * wavelength)
         land.height += land.noise(rng, wavelength) * patches * height
+
+
+def plough(land: Land, rng: Rng, yaw: float) -> None:
+    """Put furrows that run along ``yaw``, and clods, on some of the fields."""
+    spacing = max(rng.log_uniform(*FURROW_SPACING), 3 * land.cell)
+    furrows = np.sin(land.along(yaw + math.pi / 2) * (math.tau / spacing)) * rng.log_uniform(*FURROW_HEIGHT)
+    furrows += land.noise(rng, 0.7) * rng.log_uniform(*CLODS)
+    land.height += furrows * ((land.use == float(Use.FIELD)) & (land.noise(rng, 120) > -0.4))
 
 
 def wear(land: Land, rng: Rng) -> None:
