@@ -33,7 +33,7 @@ class Development(NamedTuple):
     towns: Mapping[str, float]  # weights of the names in ``settlements.TOWNS``; "" is no settlement
     water: float = 0.26
     routes: float = 0.25  # of a railway, a highway or a lone road
-    pylons: float = 0.18
+    pylons: float = 0.24
     poles: float = 0.1  # of a line of poles across country
     hall: float = 0.0
     solar_farm: float = 0.0
@@ -41,7 +41,7 @@ class Development(NamedTuple):
     crowded: bool = False  # whether a narrow tile is often kept for buildings alone
 
 
-WILDERNESS = Development({"country": 1, "": 3}, water=0.2, routes=0.1, pylons=0.14, poles=0.04)
+WILDERNESS = Development({"country": 1, "": 3}, water=0.2, routes=0.1, pylons=0.18, poles=0.04)
 DEVELOPMENTS = {
     "city": Development({"city": 1}, water=0.17, pylons=0.05, poles=0.0, hall=0.04, crowded=True),
     "downtown": Development({"downtown": 1}, water=0.15, routes=0.45, pylons=0.02, poles=0.0, hall=0.05),
@@ -56,7 +56,7 @@ DEVELOPMENTS = {
     "farmland": Development({"country": 1}, pylons=0.35, poles=0.25, hall=0.04, solar_farm=0.12, polder=0.5),
     "corridor": Development({"country": 2, "village": 1, "": 2}, 0.4, 0.65, 0.75, 0.25, polder=0.35),
     "wetland": Development({"country": 2, "village": 1, "": 3}, 1.0, 0.15, 0.25, polder=0.4),
-    "forest": WILDERNESS._replace(water=0.22, routes=0.15, pylons=0.18, poles=0.1),
+    "forest": WILDERNESS._replace(water=0.22, routes=0.15, pylons=0.22, poles=0.1),
     "coast": WILDERNESS._replace(water=0.0, routes=0.05, pylons=0.02),
 }
 """The land uses that are not named are ``WILDERNESS``."""
@@ -85,7 +85,7 @@ CROSSING_CHANCE = 0.65
 CULVERT_CHANCE = 0.04
 INTERCHANGE_CHANCE = 0.3
 PYLON_IN_TILE_CHANCE = 0.85
-TURBINE_CHANCE = 0.08
+TURBINE_CHANCE = 0.06
 """As a share of the chance of pylons. Radio masts are as likely."""
 
 HALL_LENGTH = (0.35, 1.5)
