@@ -50,7 +50,7 @@ def woods(site: Site, share: float) -> None:
 def closed_forest(site: Site, share: float) -> None:
     """Evergreen forest or tall bush in layers, through which few pulses reach the ground."""
     rng, land, stand = site.rng, site.land, site.land.patches(site.rng, share)
-    height, spread = rng.log_uniform(*CLOSED_FOREST_HEIGHT), rng.log_uniform(0.33, 0.62)
+    height, spread = rng.log_uniform(*CLOSED_FOREST_HEIGHT), rng.log_uniform(0.37, 0.62)
     vigour = np.clip(1 + land.noise(rng, rng.log_uniform(20, 100)) * rng.uniform(0.05, 0.35), 0.3, 1.6)
     x, y = land.scatter(
         rng, max(_crown(Form.EVERGREEN, height) * spread, 1 / math.sqrt(site.density)), stand, height * BEYOND
@@ -63,7 +63,7 @@ def closed_forest(site: Site, share: float) -> None:
     if height > 8:
         _layer(site, Form.EVERGREEN, height * rng.uniform(0.35, 0.6), rng.uniform(0.6, 1.4), stand)
     understorey = min(height * rng.uniform(0.3, 0.6), rng.uniform(2, 6))
-    _layer(site, Form.THICKET, understorey, rng.log_uniform(0.55, 1.8), stand)
+    _layer(site, Form.THICKET, understorey, rng.log_uniform(0.65, 1.7), stand)
     if rng.chance(0.75):
         _herbs(site, rng.log_uniform(0.3, 2), stand)
 
