@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import grey_closing, maximum_filter1d
 
-from fractalgen.generator.objects import bridges, furniture, vegetation, vehicles
+from fractalgen.generator.objects import bridges, furniture, vehicles
 from fractalgen.generator.objects.site import Site, SurveyClass
 from fractalgen.generator.terrain.footprint import QUARTER_TURN, Footprint, Route, Stretch
 from fractalgen.generator.terrain.land import WALL, Use
@@ -99,7 +99,7 @@ def street(site: Site, route: Route, legs: list[Footprint], busy: float) -> None
     parked = [busy * rng.uniform(0.3, 1) * rng.chance(0.7) for _ in range(2)]
     lamps, lamp_height = rng.chance(0.3 + busy) and site.shows(0.3), rng.uniform(4, 10)
     avenue = {side for side in (-1, 1) if rng.chance(0.25)}
-    height, form = rng.log_uniform(5, 22), rng.choice(vegetation.TREES)
+    height, form = rng.log_uniform(5, 22), rng.choice(site.trees)
     for index, leg in enumerate(legs):
         if kerb:
             level, along, _ = land.plane(leg._replace(length=leg.length / 2))

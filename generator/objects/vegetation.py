@@ -53,7 +53,6 @@ CLIMATES = (
     (0.13, {Form.BROADLEAF: 0.2, Form.EVERGREEN: 0.5, Form.PALM: 0.3}),
 )
 """Temperate, boreal, dry and tropical: the share of the scenes, and the forms of tree."""
-TREES = TEMPERATE
 TREE_HEIGHT = (3.5, 24.0)
 SHRUB_HEIGHT = (0.5, 3.5)
 WIDEST_CROWN = 22.0
