@@ -189,7 +189,9 @@ def _wet(land: Land, where: NDArray[np.bool_]) -> None:
     land.use[where], land.grass_height[where] = Use.WATER, 0
 
 
-def _carve(land: Land, away: Raster, level: NDArray[np.floating] | float, bank: float, *, wet: bool) -> None:
+def _carve(
+    land: Land, away: NDArray[np.floating], level: NDArray[np.floating] | float, bank: float, *, wet: bool
+) -> None:
     """Level the land where ``away``, the distance from the shore, is negative, and shape banks round it."""
     away, free = away.clip(0), land.use < float(Use.BUILT)
     lowest = level + np.minimum(away * bank, 0.4) - (away - 3).clip(0) * 0.7
