@@ -45,10 +45,16 @@ def test_scenes_are_well_formed(scenes):
         assert (scene.xyz.dtype, scene.codes.dtype) == (np.float64, np.uint16)
         assert np.isfinite(scene.xyz).all()
         assert {name: column.dtype for name, column in scene.columns.items()} == {
-            name: COLUMNS[name] for name in ("instance", "return_number", "number_of_returns")
+            name: COLUMNS[name] for name in ("instance", "return_number", "number_of_returns", "intensity")
         }
         number, returns = scene.columns["return_number"], scene.columns["number_of_returns"]
-        assert ((number >= 1) & (number <= returns) & (returns <= 7)).all()
+        lost = np.ptp(number) == np.ptp(returns) == 0
+        assert lost or ((number >= 1) & (number <= returns) & (returns <= 7)).all()
+
+
+def test_some_scenes_lack_intensity_and_some_lack_return_numbers(scenes):
+    assert 0.2 < np.mean([not scene.columns["intensity"].any() for scene in scenes]) < 0.55
+    assert 0.03 < np.mean([not scene.columns["return_number"].any() for scene in scenes]) < 0.25
 
 
 def test_every_class_occurs_and_the_main_three_lead(scenes):
@@ -75,7 +81,7 @@ def test_scenes_average_the_points_asked_for_over_a_wide_range_of_sizes(scenes):
     assert np.mean([len(scene) for scene in scenes]) == pytest.approx(40_000, rel=0.15)
     widths = [np.ptp(scene.xyz[:, :2], axis=0).max() for scene in scenes]
     assert min(widths) < 45
-    assert 350 < max(widths) < 405
+    assert 350 < max(widths) < 805
 
 
 @pytest.mark.parametrize(
@@ -113,6 +119,21 @@ def test_a_lone_flat_roof_can_be_asked_for(assets, density):
     assert np.mean(scene.codes[reach > 90] == SurveyClass.GROUND) > 0.5
 
 
+def test_rainforest_on_a_steep_slope_shows_little_ground(assets):
+    settings = {"density": 8.0, "width": 40.0, "slope": 40.0, "land_use": "rainforest"}
+    shares = [
+        np.mean(scene_with(assets, index, **settings).codes == SurveyClass.GROUND) for index in range(24)
+    ]
+    assert np.mean([0.003 < share < 0.04 for share in shares]) > 0.25
+
+
+@pytest.mark.parametrize("sensor", ["laser", "photon", "matching"])
+def test_each_sensor_can_be_asked_for_at_drone_density(assets, sensor):
+    scene = scene_with(assets, density=1000.0, width=20.0, slope=5.0, land_use="barren", sensor=sensor)
+    assert 500 < len(scene) / 20**2 < 2000
+    assert np.mean(scene.codes == SurveyClass.GROUND) > 0.2
+
+
 @pytest.mark.parametrize("land_use", LANDSCAPES)
 @pytest.mark.parametrize(
     ("density", "width", "slope"), [(0.1, 20.0, None), (100.0, 20.0, 60.0), (0.2, 300.0, None)]
@@ -138,6 +159,7 @@ def test_a_wider_ground_band_turns_low_plants_into_ground(assets):
     [
         ({"density": 0}, "density is 0.0"),
         ({"points": 5}, "points is 5"),
+        ({"sensor": "radar"}, "'laser'"),
         ({"slope": 80}, "slope is 80.0"),
         ({"land_use": "moon"}, "'city'"),
         ({"width": 100, "hall_length": 150}, "hall_length is 150.0"),

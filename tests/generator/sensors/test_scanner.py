@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
-from scipy.spatial import KDTree
 
 from fractalgen.generator.objects import lines, species, vegetation
-from fractalgen.generator.objects.site import Form, Site, SurveyClass
+from fractalgen.generator.objects.site import SOLID, Form, Site, SurveyClass
 from fractalgen.generator.sensors import scanner as scanning
 from fractalgen.generator.sensors.scanner import Scanner
 from fractalgen.generator.support.rng import Rng
@@ -18,10 +17,9 @@ def field(seed=0):
 
 
 def scan(site, **settings):
-    """An exact scan, without its outliers."""
+    """An exact scan."""
     scanner = Scanner(**{"density": 10.0, "range_noise": 0.0, "strip_offset": 0.0, **settings})
-    scene = scanning.scan(site, vegetation.grow(site), SPECIES, scanner)
-    return scene.take(scene.codes != SurveyClass.NOISE)
+    return scanning.scan(site, vegetation.grow(site), SPECIES, scanner)
 
 
 def wood():
@@ -111,30 +109,64 @@ def test_grass_is_vegetation_only_above_the_ground_band():
     assert scene.xyz[scene.codes == SurveyClass.VEGETATION, 2].min() == pytest.approx(0.2, abs=0.01)
 
 
-def test_water_mostly_returns_nothing():
+def test_water_returns_from_nothing_to_nearly_everything():
     shares = []
-    for seed in range(15):
+    for seed in range(25):
         site = field(seed)
         site.land.use[:] = Use.WATER
         scene = scan(site, density=1.0)
         assert (scene.codes == SurveyClass.WATER).all()
         shares.append(len(scene) / 60**2)
-    assert np.median(shares) < 0.15
+    assert min(shares) < 0.03
+    assert max(shares) > 0.7
 
 
 def test_range_noise_has_the_size_asked_for():
     assert scan(field(), range_noise=0.1).xyz[:, 2].std() == pytest.approx(0.1, rel=0.05)
 
 
-def test_outliers_lie_clear_of_the_ground_above_and_below_and_some_cluster():
-    outliers, clustered = [], False
-    for seed in range(25):
-        site = field(seed)
-        scene = scanning.scan(site, vegetation.grow(site), SPECIES, Scanner(density=1.0))
-        noise = scene.xyz[scene.codes == SurveyClass.NOISE]
-        outliers.extend(noise[:, 2])
-        clustered |= len(KDTree(noise).query_pairs(3)) > 5
-    assert min(outliers) < -5
-    assert max(outliers) > 25
-    assert np.abs(outliers).min() > 0.8
-    assert clustered
+def test_mismatched_strips_are_both_ground_and_at_most_a_quarter_metre_apart():
+    gaps = []
+    for seed in range(8):
+        scene = scan(field(seed), density=1.0, strips=2, strip_offset=0.2)
+        assert (scene.codes == SurveyClass.GROUND).all()
+        gaps.append(np.ptp(scene.xyz[:, 2]))
+    assert 0.15 < max(gaps) < 0.251
+
+
+def test_a_dense_crop_hides_the_soil_under_a_flat_top():
+    site = field()
+    site.land.claim(Footprint(0, 0, 0, 100, 100), Use.FIELD, 2.5)
+    scene = scan(site, crop_echo=0.98)
+    assert np.mean(scene.codes == SurveyClass.GROUND) < 0.1
+    assert np.median(scene.xyz[:, 2]) > 2.3
+
+
+def test_a_closed_crown_returns_from_its_upper_skin():
+    site = field()
+    site.plant(Footprint(0, 0, 0, 1, 1), 25, Form.EVERGREEN)
+    scene = scan(site, scan_angle=0.0)
+    first = scene.xyz[(np.hypot(*scene.xyz[:, :2].T) < 2.5) & (scene.columns["return_number"] == 1), 2]
+    assert 21 < np.median(first) < first.max() <= 25
+
+
+def test_a_drone_scan_finds_new_leaves_and_does_not_repeat_them():
+    def cubes(density):
+        site = Site(Land(20.0, 0.5), Rng(1), density)
+        site.plant(Footprint(0, 0, 0, 1, 1), 30, Form.CONIFER)
+        leaves = (scene := scan(site, density=density)).xyz[scene.codes == SurveyClass.VEGETATION]
+        return len(np.unique(np.floor(leaves / 0.15), axis=0))
+
+    assert cubes(600.0) > 2 * cubes(100.0) > species.POINTS
+
+
+def test_intensity_follows_the_material_and_falls_in_split_pulses():
+    site = field()
+    for x, reflectance in ((-15, 0.05), (15, 0.4)):
+        material = SOLID._replace(reflectance=reflectance)
+        site.block(Footprint(x, 0, 0, 20, 20), 5.8, 6, site.tag(SurveyClass.BUILDING), material=material)
+    scene = scan(site, beam=0.3)
+    level, split = scene.columns["intensity"], scene.columns["number_of_returns"] > 1
+    dark, bright = ((scene.codes == SurveyClass.BUILDING) & (side * scene.xyz[:, 0] > 0) for side in (-1, 1))
+    assert 0 < 1.4 * np.median(level[dark]) < np.median(level[bright])
+    assert np.median(level[bright & split]) < np.median(level[bright & ~split])

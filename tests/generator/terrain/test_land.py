@@ -36,7 +36,7 @@ def test_the_sides_of_a_plot_face_outwards():
     np.testing.assert_allclose(fronts, [(5, 2), (10, 5), (5, 8), (0, 5)], atol=1e-9)
 
 
-@pytest.mark.parametrize("landform", [*landforms.ON_SLOPES, landforms.split_level])
+@pytest.mark.parametrize("landform", [*landforms.ON_LEVEL_LAND, landforms.split_level])
 def test_each_landform_steepens_a_gentle_slope(landform):
     steepest = []
     for seed in range(5):
