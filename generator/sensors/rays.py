@@ -155,7 +155,7 @@ def hit_land(
         echo = crop_echo if here == _FIELD and grass > CROP_HEIGHT else grass_echo
         if grass > 0 and luck < echo:
             # The denser the plants, the nearer to their tops they return.
-            z += grass * (1 - uniform(seed, 3 * pulse + 1) ** (0.7 + 1.5 * echo + 4 * echo**8))
+            z += grass * (1 - uniform(seed, 3 * pulse + 1) ** (0.7 + 1.5 * echo + 5 * echo**20))
             tag = _echo(_VEGETATION, reflectance[int(_FIELD)] * shade)
             _record(heights, tags, pulse, z, tag, uniform(seed, 3 * pulse + 2) < echo)
 
