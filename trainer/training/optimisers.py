@@ -71,7 +71,7 @@ class Optimisers:
 
     def _optimiser(self, muon: bool, tensors: list[Tensor], decay: float) -> Optimizer:
         if muon:
-            return Muon(tensors, decay, self._dtype)
+            return Muon(tensors, decay, self._dtype, pad=tensors[0].is_cuda)
         if self._config.optimiser == "sgd":
             return SGD(tensors, momentum=_SGD_MOMENTUM, weight_decay=decay, fused=True)
         return AdamW(tensors, betas=(0.9, 0.99), weight_decay=decay, fused=True)
