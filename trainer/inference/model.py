@@ -18,7 +18,7 @@ from fractalgen.generator.io.units import Units, look_like_degrees
 from fractalgen.generator.support.config import require
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.inference.blocks import Classifier
-from fractalgen.trainer.inference.output_codes import Codes, Keep, OutputCodes
+from fractalgen.trainer.inference.output_codes import Codes, Heights, Keep, OutputCodes
 from fractalgen.trainer.inference.pipeline import Pipeline, plan
 from fractalgen.trainer.inference.sources import SingleTile, crs_of
 
@@ -64,6 +64,7 @@ class Model:
         keep: Keep = None,
         codes: Codes = None,
         all_classes: bool = False,
+        vegetation_heights: Heights = None,
         **columns: ArrayLike,
     ) -> Classification:
         """Classify points as ``predict`` classifies a file, with the same options. The input is not changed.
@@ -76,8 +77,12 @@ class Model:
         from laspy import LasData
 
         model = self._classifier
-        output_codes = OutputCodes.of(
-            model.classes, model.trusted, keep=keep, codes=codes, all_classes=all_classes
+        output_codes = OutputCodes.for_weights(
+            model.weights,
+            keep=keep,
+            codes=codes,
+            all_classes=all_classes,
+            vegetation_heights=vegetation_heights,
         )
         output_codes.require_room(np.iinfo(np.uint8).max, "the result")
         if isinstance(points, LasData):

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numba
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from fractalgen.generator.io.classes import BUILDING, GROUND, NOISE, UNCLASSIFIED, VEGETATION, ClassMap
 from fractalgen.generator.io.scene import Scene
+from fractalgen.generator.support.config import require
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.inference.class_mapping import (
     ground_class,
@@ -20,11 +21,14 @@ from fractalgen.trainer.inference.class_mapping import (
     taken_for_ground,
     usual_codes,
 )
+from fractalgen.trainer.weights.format import Weights
 
 Keep = str | Iterable[int | str] | None
 """Input codes that stay, as in ``"2,6"`` or ``[2, 6]``, and the words "none" and "withheld"."""
 Codes = str | Mapping[str, int | Iterable[int]] | None
 """Codes by the name of a class, as in ``"vegetation=5"`` or ``{"vegetation": 5}``."""
+Heights = str | Iterable[float] | None
+"""The metres at which medium and high vegetation start, as in ``"0.5,2"`` or ``(0.5, 2)``."""
 
 VEGETATION_HEIGHTS = (0.5, 2.0)
 """Metres above ground at which medium and high vegetation start."""
@@ -83,6 +87,7 @@ class OutputCodes:
         kept: The input codes that the user asked to keep.
         rewritten: The other input codes that never stay; None if none stays.
         noise: The input codes that mean noise.
+        vegetation_heights: The metres above ground at which medium and high vegetation start.
     """
 
     written: Mapping[str, tuple[int, ...]]
@@ -93,6 +98,13 @@ class OutputCodes:
     rewritten: tuple[int, ...] | None
     noise: tuple[int, ...]
     keeps_withheld: bool
+    vegetation_heights: tuple[float, float] = VEGETATION_HEIGHTS
+
+    @classmethod
+    def for_weights(cls, weights: Weights, **options: Any) -> Self:
+        """The rules of a trained model, with the options of ``of``."""
+        assert weights.classes is not None
+        return cls.of(weights.classes, weights.trusted, **options)
 
     @classmethod
     def of(
@@ -103,6 +115,7 @@ class OutputCodes:
         keep: Keep = None,
         codes: Codes = None,
         all_classes: bool = False,
+        vegetation_heights: Heights = None,
     ) -> Self:
         usual, ground_name = usual_codes(classes), ground_class(classes)
         noise_name = next((name for name in usual if usual[name] == NOISE), "noise")
@@ -135,6 +148,7 @@ class OutputCodes:
             rewritten=None if "none" in words else tuple(sorted(rewritten)),
             noise=noise,
             keeps_withheld="none" not in words or "withheld" in words,
+            vegetation_heights=_parse_heights(vegetation_heights),
         )
 
     @property
@@ -195,7 +209,7 @@ class OutputCodes:
             if len(choices) == len(NOISE):
                 above = [height > 0]
             else:
-                above = [~(height < start) for start in VEGETATION_HEIGHTS]
+                above = [~(height < start) for start in self.vegetation_heights]
             level = np.sum(above, axis=0, dtype=np.uint8)
             codes[rows] = np.array(choices, np.uint16).take(level)
 
@@ -269,3 +283,16 @@ def _parse_keep(keep: Keep) -> list[str]:
         if word not in ("none", "withheld") and not (re.fullmatch("[0-9]{1,5}", word) and int(word) < _CODES):
             raise FractalgenError(f'cannot read {word!r} in --keep; give codes as in "2,6", or none')
     return words
+
+
+def _parse_heights(heights: Heights) -> tuple[float, float]:
+    if heights is None:
+        return VEGETATION_HEIGHTS
+    try:
+        medium, high = map(float, re.findall(r"[^\s,;]+", heights) if isinstance(heights, str) else heights)
+    except (TypeError, ValueError):
+        medium = high = np.nan
+    require(
+        0 <= medium <= high < np.inf, "--vegetation-heights", heights, 'two rising heights, as in "0.5,2"'
+    )
+    return medium, high

@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Generic, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fractalgen.generator.io.formats.geotiff import RasterWriter
 from fractalgen.generator.io.scene import Box
@@ -31,7 +32,7 @@ from fractalgen.trainer.inference.blocks import Classifier
 from fractalgen.trainer.inference.buffers import Margins
 from fractalgen.trainer.inference.neighbours import SourceT, Task, plan_tasks
 from fractalgen.trainer.inference.output_codes import OutputCodes, Prediction
-from fractalgen.trainer.inference.terrain import apply_terrain
+from fractalgen.trainer.inference.terrain import TerrainBlock, label_tile
 from fractalgen.trainer.inference.tile import CLASSIFIED_BUFFER, Extent, Tile
 
 KEPT_BYTES = 2**33
@@ -46,6 +47,13 @@ def plan(extents: Mapping[SourceT, Extent | None], classifier: Classifier) -> li
 
 def _buffer_width(classifier: Classifier) -> float:
     return CLASSIFIED_BUFFER + _MARGIN_SHARE * classifier.margin
+
+
+def _write_raster(raster: RasterWriter, origin: NDArray[np.float64], block: TerrainBlock) -> None:
+    box, surface, _ = block
+    for window, centres in raster.windows(Box(*(box + np.tile(origin[:2], 2)))):
+        places = centres - origin[:2]
+        raster.write(window, np.where(surface.covers(places), surface.at(places) + origin[2], np.nan))
 
 
 class Pipeline(Generic[SourceT]):
@@ -118,17 +126,13 @@ class Pipeline(Generic[SourceT]):
         """Classify a tile during its ``turn``. The terrain is also written to ``raster``."""
         tile, survey = self._tiles[task.source], task.survey
         cells, context = self._add_buffer(task, tile)
-        prediction = Prediction.empty(tile.rows, confidence=confidence, heights=heights)
-        for points in tile.hidden.parts():
-            prediction.codes[points["row"]] = points["code"]
-        read = partial(tile.read, origin=survey.origin)
-        for block, probabilities in self.classifier.blocks(read, cells, context, survey.density):
-            rows = block.columns["row"]
-            prediction.put(rows, self.output_codes.decide(probabilities, block.codes))
-            if advance:
-                advance(int(np.count_nonzero(rows < tile.count)))
-        apply_terrain(tile, survey, prediction, raster)
-        return prediction.first(tile.count)
+        blocks = self.classifier.blocks(
+            partial(tile.read, origin=survey.origin), cells, context, survey.density
+        )
+        on_block = partial(_write_raster, raster, survey.origin) if raster else None
+        return label_tile(
+            tile, survey, blocks, confidence=confidence, heights=heights, on_block=on_block, advance=advance
+        )
 
     def _staged(self, source: SourceT) -> Tile:
         if source not in self._tiles:

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import rasterio
@@ -8,19 +10,21 @@ from fractalgen.generator.io.scene import Scene
 from fractalgen.generator.io.units import Units
 from fractalgen.trainer.inference import terrain
 from fractalgen.trainer.inference.neighbours import Survey
-from fractalgen.trainer.inference.output_codes import OutputCodes, Prediction
+from fractalgen.trainer.inference.output_codes import OutputCodes
+from fractalgen.trainer.inference.pipeline import _write_raster
 from fractalgen.trainer.inference.tile import Tile, origin_of
 
 
 def follow(folder, xyz, codes, doubtful=False):
     """Heights above ground, and the terrain model with its pixels' x and y."""
-    output_codes = OutputCodes.of(ClassMap.parse("ground=2"), ["ground"])
+    output_codes = OutputCodes.of(ClassMap.parse("ground=2 other=1"), ["ground"])
     tile = Tile([Scene(xyz=xyz, codes=codes)], folder, output_codes, cell=2.0)
-    heights = np.full(len(xyz), np.nan, np.float32)
     survey = Survey(origin=origin_of([tile.extent.lowest]), density=tile.count / tile.extent.area)
-    ground = ((codes == 2) * np.where(doubtful, 150, 255)).astype(np.uint8)
+    ground = ((codes == 2) * np.where(doubtful, 0.6, 1)).astype(np.float32)
+    blocks = [(Scene(xyz=xyz, codes=codes, columns={"row": np.arange(len(xyz))}), np.c_[ground, 1 - ground])]
     with new_raster(folder / "a.tif", Grid.over(tile.extent.bounds, 1.0, Units(), "a"), None) as raster:
-        terrain.apply_terrain(tile, survey, Prediction(codes, ground, heights=heights), raster)
+        write = partial(_write_raster, raster, survey.origin)
+        heights = terrain.label_tile(tile, survey, blocks, heights=True, on_block=write).heights
     with rasterio.open(folder / "a.tif") as model:
         rows, columns = np.indices(model.shape) + 0.5
         return heights, model.read(1, masked=True), model.bounds.left + columns, model.bounds.top - rows
