@@ -1,18 +1,22 @@
 """The classes that are scored, and the class that each written code counts as."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import NDArray
 
 from fractalgen.generator.io.classes import IGNORED, NOISE, OWN_CODES, UNCLASSIFIED, ClassMap, PointClass
 from fractalgen.trainer.inference.class_mapping import usual_codes
 from fractalgen.trainer.inference.output_codes import OutputCodes
-from fractalgen.trainer.weights.format import Weights
+
+if TYPE_CHECKING:  # a report reads this module, and should not wait for torch
+    from fractalgen.trainer.weights.format import Weights
 
 FILE_DATASETS = ("las", "demo")
 """The data sets that are a folder of files with ASPRS codes, as ``predict`` takes and writes them."""
 
 
-def default_classes(weights: Weights, output_codes: OutputCodes) -> str:
+def default_classes(weights: "Weights", output_codes: OutputCodes) -> str:
     """The map that a model was fine-tuned on a user's files with, or else that of the codes it writes."""
     if weights.provenance.get("data", {}).get("dataset") in FILE_DATASETS:
         return weights.provenance["classes"]

@@ -39,6 +39,8 @@ class Weights:
         classes: Those of the points; None where the head does not classify points.
         rows: The class of each row of the head. A class's probability is the sum of its rows'.
         trusted: The names of the classes that ``predict`` writes by default.
+        vegetation_heights: The metres above the terrain at which a survey's medium and high vegetation start.
+        ground_band: The metres above the terrain at which its ground ends and its low vegetation starts.
         provenance: JSON on how the weights were made.
         digest: The SHA-256 of the file that they were loaded from.
     """
@@ -49,6 +51,8 @@ class Weights:
     classes: ClassMap | None = None
     rows: tuple[int, ...] = ()
     trusted: tuple[str, ...] = ()
+    vegetation_heights: tuple[float, float] | None = None
+    ground_band: float | None = None
     provenance: Mapping[str, Any] = field(default_factory=dict)
     digest: str = ""
 
@@ -69,12 +73,15 @@ class Weights:
             with path.open("rb") as file:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
             listed = {name: tuple(header[name]) for name in ("parts", "rows", "trusted")}
+            heights, band = header.get("vegetation_heights"), header.get("ground_band")
             spec = override(ModelSpec(), header["model"])
             backbone_class(spec.name), declared(spec.features)  # each refuses a name that it does not know
             return cls(
                 spec=spec,
                 tensors=tensors,
                 classes=classes,
+                vegetation_heights=heights and (float(heights[0]), float(heights[1])),
+                ground_band=band and float(band),
                 provenance=header["provenance"],
                 digest=digest,
                 **listed,
@@ -89,6 +96,8 @@ class Weights:
             "classes": self.classes and self.classes.to_json(),
             "rows": self.rows,
             "trusted": self.trusted,
+            "vegetation_heights": self.vegetation_heights,
+            "ground_band": self.ground_band,
             "provenance": self.provenance,
         }
         write_tensors(path, "weights", self.tensors, header)
