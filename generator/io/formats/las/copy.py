@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,7 +22,7 @@ from fractalgen.generator.io.formats.las.file import (
     Record,
     layout,
 )
-from fractalgen.generator.support.console import say
+from fractalgen.generator.support.console import say, warn
 from fractalgen.generator.support.errors import FractalgenError
 
 _COPC = b"copc"
@@ -30,6 +31,7 @@ _LONGEST_RECORD = 2**16 - 1
 _OPTIONS_AT, _HAS_NO_DATA_OR_RANGE = 3, 0b111  # in an extra dimension's descriptor
 _WAVE_PACKET_V2, _WAVE_PACKET_V1 = (struct.pack("<3H", 9, 29, version) for version in (2, 1))
 _LAYERED_WAVE_FORMATS, _CHANNEL = (9, 10), 0b110000
+_MOST_UNNAMED = 7  # bytes in one descriptor; laspy takes the bits of a larger size for a scale and an offset
 _COPY_BYTES = 2**24
 
 
@@ -58,6 +60,9 @@ def copy_with_classes(
                 "choose another with --codes"
             )
     fields, descriptors, record_size = place_extras(las, list(extras))
+    for name in extras:
+        if (free := _free_name(name, las.extras())) != name:
+            warn(f"{source} has its own dimension {name!r}, which is kept; the new one is named {free!r}")
     rewritten = {EXTRA_BYTES: descriptors} if extras else {}
     laszip = _laszip(las, record_size, decoded) if las.compressed else b""
     vlrs = _vlrs(las, rewritten | {LASZIP: laszip} if las.compressed else rewritten)
@@ -79,26 +84,29 @@ def place_extras(las: LasFile, names: Sequence[str]) -> tuple[dict[str, tuple[st
     if not names:
         return {}, b"", las.record_size
     known = las.extras()
-    descriptors = bytearray(las.data(EXTRA_BYTES)[: len(known) * DESCRIPTOR.size])
+    descriptors = bytearray(las.descriptors())
     descriptors += _describe_the_rest(las, known)
     fields, record_size = {}, las.record_size
     for name in names:
-        index = next((i for i, extra in enumerate(known) if extra.name.lower() == name.lower()), None)
+        free = _free_name(name, known)
+        index = next((i for i, extra in enumerate(known) if extra.name.lower() == free.lower()), None)
         if index is None:
-            descriptors += DESCRIPTOR.pack(EXTRA_KINDS.index(_FLOAT), 0, name.encode())
+            descriptors += DESCRIPTOR.pack(EXTRA_KINDS.index(_FLOAT), 0, free.encode())
             fields[name] = (_FLOAT, record_size)
             record_size += np.dtype(_FLOAT).itemsize
-        elif (kind := known[index].kind) and np.dtype(kind).kind == "f":
-            descriptors[index * DESCRIPTOR.size + _OPTIONS_AT] &= ~_HAS_NO_DATA_OR_RANGE
-            fields[name] = (kind, known[index].offset)
         else:
-            raise FractalgenError(
-                f"{las.path} has an extra dimension {known[index].name!r} that is not a plain float; "
-                "rename it, or leave out the option that adds it"
-            )
+            descriptors[index * DESCRIPTOR.size + _OPTIONS_AT] &= ~_HAS_NO_DATA_OR_RANGE
+            fields[name] = (str(known[index].kind), known[index].offset)
     if max(record_size, len(descriptors)) > _LONGEST_RECORD:
         raise FractalgenError(f"{las.path} has no room for {', '.join(names)}; leave out the option")
     return fields, bytes(descriptors), record_size
+
+
+def _free_name(name: str, known: list[Extra]) -> str:
+    """A name that is new or that of a plain float. Any other dimension is someone else's data."""
+    taken = {extra.name.lower() for extra in known if extra.kind not in ("<f4", "<f8")}
+    names = (name if number == 1 else f"{name}_{number}" for number in count(1))
+    return next(free for free in names if free.lower() not in taken)
 
 
 def _describe_the_rest(las: LasFile, known: list[Extra]) -> bytes:
@@ -106,8 +114,8 @@ def _describe_the_rest(las: LasFile, known: list[Extra]) -> bytes:
     rest = las.record_size - las.standard_size - sum(extra.size for extra in known)
     if rest < 0:
         raise las.damaged(f"describes {-rest} more extra bytes than its points have")
-    starts = range(0, rest, 255)
-    return b"".join(DESCRIPTOR.pack(0, min(255, rest - at), f"unnamed_{at}".encode()) for at in starts)
+    sizes = {at: min(_MOST_UNNAMED, rest - at) for at in range(0, rest, _MOST_UNNAMED)}
+    return b"".join(DESCRIPTOR.pack(0, size, f"unnamed_{at}".encode()) for at, size in sizes.items())
 
 
 def _laszip(las: LasFile, record_size: int, decoded: Path | None) -> bytes:
@@ -122,14 +130,14 @@ def _laszip(las: LasFile, record_size: int, decoded: Path | None) -> bytes:
 
 
 def _vlrs(las: LasFile, rewritten: Mapping[tuple[bytes, int], bytes]) -> list[bytes]:
-    """The VLRs in their order, with some rewritten. New ones come last, and empty ones are dropped."""
+    """The VLRs in order, with some rewritten. New ones come last; empty and repeated ones are dropped."""
     vlrs, left = [], dict(rewritten)
     for record in las.vlrs:
         if record.key in left:
             head, data = bytearray(las.read(record.start, record.data_at)), left.pop(record.key)
             struct.pack_into("<H", head, 20, len(data))
             vlrs += [bytes(head) + data] if data else []
-        elif record.key[0] != _COPC:
+        elif record.key[0] != _COPC and record.key not in rewritten:
             vlrs.append(las.read(record.start, record.end))
     return vlrs + [VLR_HEAD.pack(*key, len(data)) + data for key, data in left.items()]
 

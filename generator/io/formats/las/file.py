@@ -27,7 +27,7 @@ COMPRESSED = 0x80
 VLR_HEAD, EVLR_HEAD = struct.Struct("<2x16sHH32x"), struct.Struct("<2x16sHQ32x")
 
 _RECORD_SIZES = (20, 28, 26, 34, 57, 63, 30, 36, 38, 59, 67)  # by point format
-_HEADER_SIZES = (227, 227, 227, 235, 375)  # by minor version
+_HEADER_SIZES = (227, 227, 227, 235, 375, 393)  # by minor version
 _LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}  # by point format; each extra byte adds one
 _FIRST_WIDE_FORMAT = 6
 _LARGEST_METADATA = 2**27
@@ -94,7 +94,7 @@ _SCALED = 0b11000
 
 
 class LasFile:
-    """The header and the records of a LAS 1.0 to 1.4 file, checked against its length."""
+    """The header and the records of a LAS 1.0 to 1.5 file, checked against its length."""
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
@@ -142,10 +142,16 @@ class LasFile:
         found = next((record for record in self.vlrs + self.evlrs if record.key == key), None)
         return b"" if found is None else self.read(found.data_at, found.end)
 
+    def descriptors(self) -> bytes:
+        """The descriptors of the extra dimensions. Some writers add a record for each, or repeat one."""
+        records = (record for record in self.vlrs + self.evlrs if record.key == EXTRA_BYTES)
+        distinct = dict.fromkeys(self.read(record.data_at, record.end) for record in records)
+        return b"".join(data[: len(data) - len(data) % DESCRIPTOR.size] for data in distinct)
+
     def extras(self) -> list[Extra]:
         """The extra dimensions that the file describes, in order."""
-        data, offset, extras = self.data(EXTRA_BYTES), self.standard_size, []
-        for number, options, name in DESCRIPTOR.iter_unpack(data[: len(data) - len(data) % DESCRIPTOR.size]):
+        offset, extras = self.standard_size, []
+        for number, options, name in DESCRIPTOR.iter_unpack(self.descriptors()):
             more, kind = divmod(number - 1, len(EXTRA_KINDS) - 1)  # numbers above 10 are pairs and triples
             size = (more + 1) * np.dtype(EXTRA_KINDS[kind + 1]).itemsize if number else options
             plain = None if more or options & _SCALED else EXTRA_KINDS[number]
@@ -186,7 +192,7 @@ class LasFile:
             raise self.damaged(f"ends inside its header, after {len(head)} bytes")
         if header["major"] != 1 or header["minor"] >= len(_HEADER_SIZES):
             raise FractalgenError(
-                f"{self.path} is LAS {header['major']}.{header['minor']}; export it as LAS 1.0 to 1.4"
+                f"{self.path} is LAS {header['major']}.{header['minor']}; export it as LAS 1.0 to 1.5"
             )
         if header["size"] < _HEADER_SIZES[0]:
             raise self.damaged(f"claims a header of {header['size']} bytes")
@@ -247,7 +253,23 @@ class LasFile:
             raise self.damaged(f"has compressed chunks that do not fit its {self.count:,} points")
         if self.wide:
             self._check_layers([size for _, size in chunks])
-        return max(points) * self.record_size <= PART_BYTES
+        parallel = max(points) * self.record_size <= PART_BYTES
+        if parallel and not self.wide and not laszip.uses_variable_size_chunks():
+            self._check_last_chunk([size for _, size in chunks], self.count - least)
+        return parallel
+
+    def _check_last_chunk(self, sizes: list[int], points: int) -> None:
+        """Formats 0 to 5 do not record its count. If the header's is right, decoding needs every byte."""
+        if points == 0 and sizes[-1] < self.record_size:  # a writer may close with an empty chunk
+            return
+        start = self.points_at + 8 + sum(sizes[:-1])
+        cut, part = self.read(start, start + max(sizes[-1] - 1, 0)), bytearray(points * self.record_size)
+        with self._decoding():
+            try:
+                lazrs.decompress_points_with_chunk_table(cut, self.data(LASZIP), part, [(points, len(cut))])
+            except lazrs.LazrsError:
+                return
+        raise self.damaged(f"holds more points than the {self.count:,} that its header claims")
 
     def _check_layers(self, sizes: list[int]) -> None:
         """A chunk of a wide format is its first point, its count, its layers' sizes and its layers."""

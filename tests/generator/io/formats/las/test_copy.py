@@ -1,6 +1,9 @@
+import shutil
 import struct
+import subprocess
 
 import laspy
+import lazrs
 import numpy as np
 import pyproj
 import pytest
@@ -98,8 +101,12 @@ def test_an_extra_dimension_of_the_same_name_is_replaced_if_it_is_a_float(tmp_pa
     assert np.array_equal(copy["Height"], height["height"])
 
     source = random_file(tmp_path / "b.laz", 1, extra=laspy.ExtraBytesParams("height", "u1"))
-    with pytest.raises(FractalgenError, match="'height' that is not a plain float"):
-        copy_with_classes(source, tmp_path / "out.laz", some_codes(), height)
+    for name in ("once.laz", "twice.laz"):
+        copy_with_classes(source, tmp_path / name, some_codes(), height)
+        assert_only_classes_differ(source, tmp_path / name, some_codes())
+        copy = laspy.read(source := tmp_path / name)
+        assert list(copy.point_format.extra_dimension_names) == ["height", "height_2"]
+        assert np.array_equal(copy["height_2"], height["height"])
 
 
 @pytest.mark.parametrize("code", [-1, 32])
@@ -115,13 +122,87 @@ def test_a_compressed_file_with_no_points_is_copied(tmp_path):
     assert laspy.read(tmp_path / "out.laz").header.parse_crs().to_epsg() == 2154
 
 
-def test_every_public_sample_is_copied_without_loss(tmp_path, real_data):
-    for source in sorted((real_data / "formats/las").iterdir()):
-        count, target = LasFile(source).count, tmp_path / source.name
-        height = np.arange(count, dtype=np.float32)
-        copy_with_classes(source, target, some_codes(count), {"height": height})
+def assembled(path, seed):
+    """A file put together byte by byte, with any version, format, records, extra bytes and padding."""
+    rng = np.random.default_rng(seed)
+    point_format, points = rng.integers(11), rng.integers(1, 300)
+    minor = rng.integers(int(VERSIONS[point_format][-1]), 5)
+    kinds = rng.integers(1, 11, rng.integers(4))
+    size = laspy.PointFormat(int(point_format)).size + rng.integers(2) * rng.integers(9)
+    size += sum(np.dtype(las_file.EXTRA_KINDS[kind]).itemsize for kind in kinds)
+    descriptors = [las_file.DESCRIPTOR.pack(kind, 0, b"own%d" % at) for at, kind in enumerate(kinds)]
+    if descriptors and rng.random() < 0.5:
+        descriptors = [b"".join(descriptors)] * rng.integers(1, 3)
+    records = [(b"LASF_Spec", 4, data) for data in descriptors]
+    for number in range(rng.integers(4)):
+        records.insert(rng.integers(len(records) + 1), (b"maker", number, rng.bytes(rng.integers(300))))
+    if compressed := rng.random() < 0.5 and point_format not in (4, 5, 9, 10):
+        laszip = lazrs.LazVlr.new_for_compression(
+            point_format, size - laspy.PointFormat(int(point_format)).size
+        )
+        records.append((*las_file.LASZIP, bytes(laszip.record_data())))
+    vlrs = b"".join(las_file.VLR_HEAD.pack(*key, len(data)) + data for *key, data in records)
+    vlrs += bytes(rng.integers(2) * rng.integers(50))
+    header = bytearray(size_of_header := {2: 227, 3: 235, 4: 375}[minor])
+    struct.pack_into("<4s20x2B", header, 0, b"LASF", 1, minor)
+    fields = (size_of_header, size_of_header + len(vlrs), len(records), point_format | 128 * compressed, size)
+    struct.pack_into("<H2IBHI20x3d", header, 94, *fields, points * (point_format < 6), 0.01, 0.01, 0.01)
+    with path.open("wb") as file:
+        file.write(header + vlrs)
+        if compressed:
+            encoder = lazrs.LasZipCompressor(file, laszip)
+            encoder.compress_many(rng.bytes(points * size))
+            encoder.done()
+        else:
+            file.write(rng.bytes(points * size))
+        if minor == 4:
+            evlrs_at, evlrs = file.seek(0, 2), rng.integers(3)
+            file.write((las_file.EVLR_HEAD.pack(b"maker", 9, 70) + rng.bytes(70)) * evlrs)
+            file.seek(235)
+            file.write(struct.pack("<QIQ", evlrs_at * (evlrs > 0), evlrs, points))
+    return path, points, [f"own{at}" for at in range(len(kinds))]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_layout_is_copied_with_only_new_classes_and_dimensions(tmp_path, seed):
+    source, points, own = assembled(tmp_path / "in", seed)
+    extras = {name: np.arange(points, dtype=np.float32) for name in ["height", "confidence"][: seed % 3]}
+    copy_with_classes(source, tmp_path / "out", some_codes(points), extras)
+    assert_only_classes_differ(source, tmp_path / "out", some_codes(points))
+    copy = laspy.read(tmp_path / "out")
+    for name, values in extras.items():
+        assert np.array_equal(copy[name], values)
+        assert list(copy.point_format.extra_dimension_names)[: len(own)] == own
+
+
+@pytest.fixture(params=["confidence", "HeightAboveGround", "confidence HeightAboveGround"])
+def public_copies(request, tmp_path, real_data):
+    """Each public sample, its copy, and the dimensions that were added."""
+    copies = []
+    for source in [*(real_data / "formats/las").iterdir(), real_data / "cases/three_extra_bytes_vlrs.laz"]:
+        las, target = LasFile(source), tmp_path / source.name.replace(".copc", "")
+        extras = {name: np.arange(las.count, dtype=np.float32) % 64 for name in request.param.split()}
+        copy_with_classes(source, target, some_codes(las.count), extras)
+        own = [extra.name for extra in las.extras()]
+        copies.append((source, target, {name + "_2" * (name in own): v for name, v in extras.items()}))
+    return copies
+
+
+def test_laspy_reads_the_copy_of_every_public_sample(public_copies):
+    for source, target, extras in public_copies:
         copy = laspy.read(target)
-        assert np.array_equal(copy["height"], height), source
+        assert all(np.array_equal(copy[name], values) for name, values in extras.items()), source
         assert all(record.user_id != "copc" for record in [*copy.header.vlrs, *(copy.header.evlrs or [])])
-        if count:
-            assert_only_classes_differ(source, target, some_codes(count))
+        if len(copy):
+            assert_only_classes_differ(source, target, some_codes(len(copy)))
+
+
+@pytest.mark.skipif(not shutil.which("pdal"), reason="PDAL is not installed")
+def test_pdal_reads_the_copy_of_every_public_sample(public_copies, tmp_path):
+    for source, target, extras in public_copies:
+        options = ["--readers.las.use_eb_vlr=true", "--readers.las.count=500", "--readers.las.nosrs=true"]
+        options += [f"--writers.text.order={','.join(extras)}", "--writers.text.keep_unspecified=false"]
+        subprocess.run(["pdal", "translate", target, tmp_path / "read.csv", *options], check=True)
+        rows = (tmp_path / "read.csv").read_text().splitlines()[1:]
+        expected = np.column_stack(list(extras.values()))[:500].tolist()
+        assert [[float(cell) for cell in row.split(",")] for row in rows] == expected, source

@@ -6,8 +6,8 @@ import pyproj
 import pytest
 
 from fractalgen.generator.io.classes import ClassMap
+from fractalgen.generator.io.formats.las import copy_with_classes, read_parts, write_scene
 from fractalgen.generator.io.formats.las import file as las_file
-from fractalgen.generator.io.formats.las import read_parts, write_scene
 from fractalgen.generator.io.scene import COLUMNS, Scene, concatenate
 from fractalgen.generator.support.errors import FractalgenError
 
@@ -121,6 +121,35 @@ def test_points_that_the_header_does_not_count_are_not_passed_over(tmp_path, nam
     (tmp_path / name).write_bytes(data)
     with pytest.raises(FractalgenError, match="cut or damaged"):
         read(tmp_path / name)
+
+
+@pytest.mark.parametrize("point_format", [0, 1, 3])
+@pytest.mark.parametrize(("held", "claimed"), [(500, 499), (500, 250), (50_500, 50_000), (50_500, 50_400)])
+def test_a_compressed_file_whose_count_is_too_low_is_refused(tmp_path, point_format, held, claimed):
+    path = write(tmp_path / "a.laz", np.resize(XYZ, (held, 3)), point_format=point_format)
+    assert len(read(path)) == held
+    data = bytearray(path.read_bytes())
+    struct.pack_into("<I", data, 107, claimed)
+    path.write_bytes(data)
+    with pytest.raises(FractalgenError, match=f"more points than the {claimed:,}"):
+        read(path)
+
+
+@pytest.mark.parametrize("held", [1, 2, 50_000, 50_001])
+def test_a_last_chunk_of_any_length_is_sound(tmp_path, held):
+    assert len(read(write(tmp_path / "a.laz", np.resize(XYZ[0], (held, 3))))) == held
+
+
+@pytest.mark.parametrize("name", ["a.las", "a.laz"])
+def test_las_1_5_is_read_and_copied(tmp_path, name):
+    las = laspy.create(point_format=6, file_version="1.5")
+    las.x, las.y, las.z = XYZ.T
+    las.write(tmp_path / name)
+    assert np.allclose(read(tmp_path / name).xyz, XYZ)
+    copy_with_classes(tmp_path / name, tmp_path / "out", np.full(500, 6), {"height": XYZ[:, 2]})
+    copy = laspy.read(tmp_path / "out")
+    assert (str(copy.header.version), set(copy.classification)) == ("1.5", {6})
+    assert np.allclose(copy["height"], XYZ[:, 2])
 
 
 def test_a_compressed_layer_of_absurd_size_is_refused(tmp_path):
