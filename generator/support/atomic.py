@@ -37,11 +37,16 @@ def atomic_write(path: Path, *, scratch: Path | None = None) -> Iterator[Path]:
             temporary.unlink()
 
 
-def publish(temporary: Path, path: Path) -> None:
-    """Flush a finished file, or a folder of them, to the disk and rename it to ``path``."""
+def publish(temporary: Path, path: Path, *, overwrite: bool = True) -> None:
+    """Flush a finished file, or a folder of them, to the disk and rename it to ``path``.
+
+    Without ``overwrite``, a ``path`` that exists once the flush has ended raises ``FileExistsError``.
+    """
     for written in filter(Path.is_file, [temporary, *temporary.rglob("*")]):
         _flush(written, os.O_RDWR)
     path.parent.mkdir(parents=True, exist_ok=True)
+    if not overwrite and os.path.lexists(path):
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path))
     temporary.replace(path)
     with suppress(OSError):  # Windows and some network file systems cannot flush a folder
         _flush(path.parent, os.O_RDONLY)

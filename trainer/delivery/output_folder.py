@@ -2,15 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fractalgen.generator.io.formats import files
 from fractalgen.generator.io.scene import Box
 from fractalgen.generator.io.shards.manifest import MALFORMED
 from fractalgen.generator.support.atomic import publish
@@ -47,6 +48,7 @@ class CompletionRecord:
 
     Attributes:
         settings: The digest of the program's version, the weights and the options.
+        source: The input's place, from ``OutputFolder.source_of``.
         adjacent: The digests of the files that gave it a buffer.
         outputs: The digest of each output, by name.
         classes: The class map that ``evaluate`` scores the copy on by default.
@@ -55,6 +57,7 @@ class CompletionRecord:
     """
 
     settings: str
+    source: str
     info: FileInfo
     adjacent: Sequence[str]
     outputs: Mapping[str, str]
@@ -85,36 +88,46 @@ class OutputFolder:
         return self.path / STATE / "scratch"
 
     def finished(self, file: InputFile, settings: str, digest: str) -> CompletionRecord | None:
-        """The record of outputs that are whole and were made from this input with these settings.
+        """The record of outputs that were all made from this input with these settings.
 
-        An output that was made or edited by something else is refused, unless it is no longer readable.
+        An output that something else made or changed is refused.
         """
-        stored, whole = self.stored(file.name), True
-        for name in file.outputs:
-            path, expected = self.path / name, stored.get("outputs", {}).get(name)
-            if not path.exists():
-                whole = False
-            elif not expected:
-                raise FractalgenError(f"{path} exists and holds other work; move it, or choose another --out")
-            elif digest_of(path) != expected:
-                if name != file.name or _readable(path):
-                    raise FractalgenError(f"{path} was edited after it was written; move it, or delete it")
-                whole = False
-        with suppress(*MALFORMED):
-            if whole and stored["settings"] == settings and stored["info"]["digest"] == digest:
-                return _from_json(stored)
+        stored = self.stored(file.name)
+        if all(self._holds_ours(file.outputs, stored.get("outputs", {}))):
+            with suppress(*MALFORMED):
+                if stored["settings"] == settings and stored["info"]["digest"] == digest:
+                    return _from_json(stored)
         return None
+
+    def require_same_site(self, file: InputFile, info: FileInfo) -> None:
+        """Refuse to replace outputs unless they came from this content, or from this path and this place."""
+        stored = self.stored(file.name)
+        earlier = stored.get("info") or stored.get("survey")  # the second is its name in the first release
+        if not earlier or earlier["digest"] == info.digest:
+            return
+        same_path = stored.get("source", self.source_of(file)) == self.source_of(file)
+        same_place = not earlier["extent"] or (
+            info.extent and _overlap(Box(*earlier["extent"]["bounds"]), info.extent.bounds)
+        )
+        existing = [self.path / name for name in file.outputs if (self.path / name).exists()]
+        if existing and not (same_path and same_place):
+            raise FractalgenError(
+                f"{existing[0]} was made from other points than {file.path}; move it, or choose another --out"
+            )
+
+    def source_of(self, file: InputFile) -> str:
+        """A digest of the way from here to an input, so that a delivery does not reveal its maker's paths."""
+        return hashlib.sha256(
+            os.fsencode(os.path.relpath(file.path.resolve(), self.path.resolve()))
+        ).hexdigest()
 
     def deliver(self, file: InputFile, temporaries: Mapping[str, Path], record: CompletionRecord) -> None:
         """Move temporary files to their names. If it is stopped, no output is left without its record."""
         earlier = self.stored(file.name).get("outputs", {})
-        for name in file.outputs:
-            (self.path / name).unlink(missing_ok=True)
-        record = replace(record, outputs={**earlier, **record.outputs})
-        content = json.dumps({"format_version": FORMAT_VERSION, **asdict(record)}, default=np.ndarray.tolist)
-        Folder(self.path / STATE).write(f"{_RECORDS}/{file.name}.json", content.encode())
+        self._remove_ours(file.outputs, earlier)
+        self._store(file.name, vars(record) | {"outputs": {**earlier, **record.outputs}})
         for name, temporary in temporaries.items():
-            publish(temporary, self.path / name)
+            self._publish(temporary, name)
 
     def stored(self, name: str) -> dict[str, Any]:
         """The JSON of an output's record. If that is missing or damaged, the output counts as other work."""
@@ -127,6 +140,45 @@ class OutputFolder:
         except (FileNotFoundError, *MALFORMED):
             return {}
 
+    def _store(self, name: str, fields: Mapping[str, Any]) -> None:
+        content = json.dumps({"format_version": FORMAT_VERSION, **fields}, default=_to_json)
+        Folder(self.path / STATE).write(f"{_RECORDS}/{name}.json", content.encode())
+
+    def _holds_ours(self, names: Iterable[str], digests: Mapping[str, str]) -> list[bool]:
+        """Whether each output exists. One that exists without the digest that we gave it is refused."""
+        found = []
+        for name in names:
+            path = self.path / name
+            found.append(os.path.lexists(path))
+            if found[-1] and (name not in digests or not path.is_file()):
+                raise _other_work(path)
+            if found[-1] and digest_of(path) != digests[name]:
+                raise FractalgenError(f"{path} was edited after it was written; move it, or delete it")
+        return found
+
+    def _remove_ours(self, names: Sequence[str], digests: Mapping[str, str]) -> None:
+        """The outputs are checked again, since hours may have passed after the scan."""
+        for name in compress(names, self._holds_ours(names, digests)):
+            (self.path / name).unlink()
+
+    def _publish(self, temporary: Path, name: str) -> None:
+        try:
+            publish(temporary, self.path / name, overwrite=False)
+        except FileExistsError as error:
+            raise _other_work(self.path / name) from error
+
+
+def _other_work(path: Path) -> FractalgenError:
+    return FractalgenError(f"{path} exists and holds other work; move it, or choose another --out")
+
+
+def _overlap(a: Box, b: Box) -> bool:
+    return a.west <= b.east and b.west <= a.east and a.south <= b.north and b.south <= a.north
+
+
+def _to_json(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray) else vars(value)
+
 
 def _from_json(fields: dict[str, Any]) -> CompletionRecord:
     if extent := fields["info"]["extent"]:
@@ -135,10 +187,3 @@ def _from_json(fields: dict[str, Any]) -> CompletionRecord:
     info = FileInfo(**fields["info"] | {"extent": extent})
     counts = {int(code): count for code, count in fields["counts"].items()}
     return CompletionRecord(**fields | {"info": info, "counts": counts})
-
-
-def _readable(path: Path) -> bool:
-    try:
-        return sum(len(part) for part in files.read_parts(path)) > 0
-    except FractalgenError:
-        return False

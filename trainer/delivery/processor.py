@@ -102,12 +102,12 @@ class TileProcessor:
         file.require_room(self.options.extras)
         tile = self.pipeline.scan(file)
         assumed = not file.crs.readable and file.units is None and tile.count > 0
-        return FileInfo(digest=digest, points=tile.count, assumed=assumed, extent=tile.extent)
+        info = FileInfo(digest=digest, points=tile.count, assumed=assumed, extent=tile.extent)
+        self.out.require_same_site(file, info)
+        return info
 
     def _write(self, due: FileTask, tile: Tile, advance: Advance | None) -> CompletionRecord:
         options, file, crs = self.options, due.task.source, due.task.source.crs
-        if tile.count != due.info.points:
-            raise FractalgenError(f"{file.path} changed while it was classified; run the command again")
         temporaries, units = {file.name: tile.folder / "copy"}, crs.units(file.units)
         raster: AbstractContextManager[RasterWriter | None] = nullcontext()
         if file.raster and options.dtm and tile.extent:
@@ -124,11 +124,14 @@ class TileProcessor:
         file.copy(tile.folder, temporaries[file.name], codes, extras)
         for index, (path, name) in enumerate(file.companions):
             temporaries[name] = shutil.copyfile(path, tile.folder / f"companion{index}")
+        if digest_of(file.path) != due.info.digest:
+            raise FractalgenError(f"{file.path} changed while it was classified; run the command again")
         counts = _count(codes)
         if (options.hag or options.dtm) and counts and options.output_codes.ground not in counts:
             warn(f"{file.path} has no ground points, so its terrain and heights may be empty")
         record = CompletionRecord(
             settings=options.digest,
+            source=self.out.source_of(file),
             info=due.info,
             adjacent=due.adjacent,
             outputs={name: digest_of(temporary) for name, temporary in temporaries.items()},

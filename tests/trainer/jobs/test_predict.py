@@ -245,13 +245,12 @@ def test_a_finished_file_is_skipped_only_while_all_it_came_from_is_the_same(tmp_
 
     assert redone() == ["a", "far"]
     assert redone() == []
-    write(tmp_path / "in/far.laz", replace(west, xyz=west.xyz + 6000))
+    write(tmp_path / "in/far.laz", replace(west, xyz=west.xyz + 5001))
     assert redone() == ["far"]
     write(tmp_path / "in/beside.laz", replace(west, xyz=west.xyz + np.array([15, 0, 0])))
     assert redone() == ["a", "beside"]
     (tmp_path / "out/a.laz").unlink()
-    (tmp_path / "out/far.laz").write_bytes((tmp_path / "out/far.laz").read_bytes()[:-500])
-    assert redone() == ["a", "far"]
+    assert redone() == ["a"]
     assert redone(keep="2") == ["a", "beside", "far"]
     replace(Weights.load("shipped"), provenance={"copy": True}).save(tmp_path / "other.safetensors")
     assert redone(keep="2", weights=tmp_path / "other.safetensors") == ["a", "beside", "far"]
