@@ -178,13 +178,23 @@ def show(**options: Any) -> None:
 
 @main.command()
 @click.argument("shards")
-@click.option("--scene", required=True, type=int)
-@click.option("--out", required=True, type=_PATH, metavar="FILE.laz|.ply")
-def export(**options: Any) -> None:
-    """Write one scene as LAZ, LAS or PLY."""
-    from fractalgen.generator.export import export
+@click.option("--scene", type=int, help="Write this scene to a .laz, .las or .ply file.")
+@click.option(
+    "--layout", type=_LazyChoice("generator.io.formats.layouts", "LAYOUTS"), help="Write all to a folder."
+)
+@click.option("--out", required=True, metavar="FILE|DIR")
+@click.option("--workers", type=_COUNT, help="Local processes, for --layout.  [default: one a core]")
+@_scheduler
+def export(shards: str, scene: int | None, out: str, **options: Any) -> None:
+    """Write one scene as LAZ, LAS or PLY, or a whole set for another trainer."""
+    from fractalgen.generator.export import export, export_set
 
-    export(**options)
+    if scene is None and options["layout"]:
+        export_set(shards, out, **options)
+    elif scene is not None and not any(options.values()):
+        export(shards, scene, out)
+    else:
+        raise click.UsageError("give either --scene, or --layout with any of --workers and --scheduler")
 
 
 @main.command()

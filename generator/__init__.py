@@ -7,6 +7,7 @@ from fractalgen.generator.support.lazy import export_lazily
 if TYPE_CHECKING:
     from fractalgen.generator.build import build as build
     from fractalgen.generator.convert import convert as convert
+    from fractalgen.generator.export import export_set as export_set
     from fractalgen.generator.io.classes import ClassMap as ClassMap
     from fractalgen.generator.io.formats.files import read as read
     from fractalgen.generator.io.scene import Box as Box
@@ -22,6 +23,7 @@ export_lazily(
     {
         "build": "build",
         "convert": "convert",
+        "export_set": "export",
         "ClassMap": "io.classes",
         "read": "io.formats.files",
         "Box": "io.scene",
