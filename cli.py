@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import re
 import sys
 from collections.abc import Callable
 from functools import cached_property
@@ -40,6 +41,11 @@ _DATASETS = _LazyChoice("generator.datasets", "DATASETS", case_sensitive=False)
 class _Commands(click.Group):
     """Turns each error that a user can cause into one line and a non-zero exit."""
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """A shell leaves the ~ of ``--out=~/x`` and of a quoted path as it is."""
+        home = re.compile(r"^(--[\w-]+=|)~(?=[/\\]|$)")
+        return super().parse_args(ctx, [home.sub(lambda at: f"{at[1]}{Path.home()}", arg) for arg in args])
+
     def invoke(self, ctx: click.Context) -> Any:
         from fractalgen.generator.support.errors import FractalgenError
 
@@ -70,7 +76,7 @@ def _options(*options: Decorator) -> Decorator:
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _device = click.option("--device", help="cpu, cuda or cuda:N.  [default: cuda if there is one]")
 _scheduler = click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
-_units = click.option("--units", help="m, ft or us-ft, or HORIZONTAL,VERTICAL.  [default: from the CRS]")
+_units = click.option("--units", help="m, cm, mm, ft, us-ft or HORIZONTAL,VERTICAL.  [default: from the CRS]")
 _all_classes = click.option(
     "--all-classes", is_flag=True, help="Also give the classes that the model is not trusted with."
 )

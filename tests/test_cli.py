@@ -105,3 +105,12 @@ def test_study(command, labelled_tiles, tmp_path):
     result = command("study", tmp_path / "plan.toml", "--data", labelled_tiles, "--out", tmp_path / "out")
     assert "| untuned" in result.stdout
     assert len((tmp_path / "out" / "runs.csv").read_text().splitlines()) == 2
+
+
+def test_a_tilde_that_the_shell_left_is_the_home_folder(command, survey_shards, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    command("export", survey_shards, "--scene=0", "--out=~/a.laz")
+    command("convert", "las", "--data", "~/a.laz", "--out=~/shards")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["home"]
+    assert sorted(path.name for path in (tmp_path / "home").iterdir()) == ["a.laz", "shards"]

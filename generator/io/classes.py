@@ -42,7 +42,40 @@ UNLABELLED, OVERLAP_FLAG, WITHHELD = 65_533, 65_534, 65_535
 """The codes of reference points with a negative class or none, and with each of two LAS flags."""
 
 _CODES = 2**16
-_ENTRY = re.compile(r"([^\s=]+)=(\d+(?:,\d+)*)", re.ASCII)
+_EXAMPLE = "ground=2 building=6 other=1,3,4"
+_RANGE = r"\d{1,9}(?:-\d{1,9})?"
+_LIST = re.compile(rf"{_RANGE}(?:[\s,;]+{_RANGE})*(?=$|[\s,;])", re.ASCII)
+_NAME = re.compile(r"[^\s=,;]+")
+_ENTRY = re.compile(rf"({_NAME.pattern})\s*=\s*({_LIST.pattern})(?!\s*=)[\s,;]*", re.ASCII)
+
+
+def parse_codes(text: str) -> tuple[int, ...] | None:
+    """The codes of ``"2,3-5"`` in order, each once; None if the text is not such a list."""
+    if not _LIST.fullmatch(text):
+        return None
+    codes: list[int] = []
+    for word in re.findall(_RANGE, text):
+        first, last = int(word.partition("-")[0]), int(word.rpartition("-")[2])
+        if not 0 <= last - first < _CODES:
+            return None
+        codes += range(first, last + 1)
+    return tuple(dict.fromkeys(codes))
+
+
+def parse_entries(text: str, option: str, example: str) -> list[tuple[str, tuple[int, ...]]]:
+    """The names and codes of ``"ground=2 other=1,3-5"``. Spaces, commas or semicolons part the entries.
+
+    Args:
+        option, example: What an error calls the text, and what it suggests.
+    """
+    entries, rest = [], text.strip()
+    while rest:
+        entry = _ENTRY.match(rest)
+        if entry is None or (codes := parse_codes(entry[2])) is None:
+            raise FractalgenError(f'cannot read {rest.split()[0]!r} in {option}; write it as "{example}"')
+        entries.append((entry[1], codes))
+        rest = rest[entry.end() :]
+    return entries
 
 
 def asprs_name(code: int) -> str:
@@ -91,7 +124,7 @@ class ClassMap:
             listed = list(given) if isinstance(given, Iterable) else [given]
             whole = bool(listed) and all(isinstance(code, Integral) for code in listed)
             require(whole, f"the code of {name!r}", given, "a whole number or a list of them")
-            require(_ENTRY.fullmatch(f"{name}=0") is not None, "a class's name", name, "one word")
+            require(_NAME.fullmatch(str(name)) is not None, "a class's name", name, "one word")
             codes = tuple(map(int, listed))
             entries.append(PointClass(name=name, codes=codes, asprs=codes[0]))
         require(bool(entries), "the class map", classes, 'as in {"ground": 2, "building": 6}')
@@ -99,17 +132,10 @@ class ClassMap:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Read ``"ground=2 building=6 other=1,3,4"``. The first code of a class is the one written."""
-        classes = []
-        for word in re.sub(r"\s*([=,])\s*(?=\d)", r"\1", text).split() or [text]:
-            entry = _ENTRY.fullmatch(word.rstrip(",;"))
-            if entry is None:
-                raise FractalgenError(
-                    f'cannot read {word!r} in the class map; write it as "ground=2 building=6 other=1,3,4"'
-                )
-            codes = tuple(int(code) for code in entry[2].split(","))
-            classes.append(PointClass(name=entry[1], codes=codes, asprs=codes[0]))
-        return cls(tuple(classes))
+        """Read ``"ground=2 building=6 other=1,3-5"``. The first code of a class is the one written."""
+        entries = parse_entries(text, "the class map", _EXAMPLE)
+        require(bool(entries), "the class map", text, f'as in "{_EXAMPLE}"')
+        return cls(tuple(PointClass(name=name, codes=codes, asprs=codes[0]) for name, codes in entries))
 
     @classmethod
     def from_json(cls, entries: list[dict[str, Any]]) -> Self:

@@ -7,7 +7,17 @@ from fractalgen.generator.io.classes import IGNORED, ClassMap
 from fractalgen.generator.support.errors import FractalgenError
 
 
-@pytest.mark.parametrize("text", ["ground=2 other=1,3", " ground = 2  other = 1, 3 ", "ground=2, other=1,3;"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ground=2 other=1,3",
+        " ground = 2  other = 1, 3 ",
+        "ground=2, other=1,3;",
+        "ground=2,other=1,3",
+        "ground=2;other=1;3",
+        "ground=2\nother=1 3",
+    ],
+)
 def test_a_map_reads_as_people_type_it(text):
     classes = ClassMap.parse(text)
     assert str(classes) == "ground=2 other=1,3"
@@ -19,7 +29,11 @@ def test_a_map_reads_as_people_type_it(text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "cannot read"),
+        ("", "must be"),
+        ("a=5-3", "cannot read"),
+        ("a=0-999999999", "cannot read"),
+        ("a=2b=6", "cannot read"),
+        ("bare earth=2", "'bare'"),
         ("ground", "'ground'"),
         ("a=1 b=1", "both"),
         ("a=1 a=2", "twice"),
@@ -46,3 +60,7 @@ def test_a_used_map_pickles_small():
     (classes := ClassMap.of("ground=2")).indices(np.array([2]))
     assert len(pickle.dumps(classes)) < 1000
     assert pickle.loads(pickle.dumps(classes)) == classes
+
+
+def test_a_range_lists_its_codes_after_the_one_that_is_written():
+    assert str(ClassMap.parse("trees=5,3-5,2nd=9")) == "trees=5,3,4 2nd=9"
