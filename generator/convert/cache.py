@@ -1,4 +1,8 @@
-"""The user's cache of converted data sets: one entry for each folder of data, replaced when that changes."""
+"""The user's cache of converted data sets.
+
+Changed data gets a new entry. A process pins each entry that it opens for as long as it lives, and outdated
+entries are deleted once nothing pins them.
+"""
 
 import json
 import os
@@ -7,16 +11,19 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from fractalgen.generator.io.formats.files import files_under
+from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.io.shards.manifest import fingerprint
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.generator.support.folder import Folder
-from fractalgen.generator.support.lock import BusyError, locked
+from fractalgen.generator.support.lock import BusyError, locked, pin, unpinned
 
 _VERSION = 1
 _RECORD = "entry.json"
+
+_pins: dict[Path, BinaryIO] = {}
 
 
 def cache_folder() -> Path:
@@ -39,10 +46,10 @@ def cache_entry(kind: str, data: Path, source: object, make: Callable[[Path], ob
 
     Args:
         kind: Tells apart the entries that one folder of data may have at once.
-        source: JSON that decides the shards. An entry from another source, or one that has been
-            altered, is made again.
+        source: JSON that decides the shards. An entry that has been altered is made again.
     """
-    entry = cache_folder() / "datasets" / f"{kind}-{fingerprint(str(data.resolve()))[:16]}"
+    family = f"{kind}-{fingerprint(str(data.resolve()))[:16]}"
+    entry = cache_folder() / "datasets" / f"{family}-{fingerprint(source)[:16]}"
     shards = entry / "shards"
     begun = {"version": _VERSION, "data": str(data.resolve()), "source": fingerprint(source)}
 
@@ -52,24 +59,40 @@ def cache_entry(kind: str, data: Path, source: object, make: Callable[[Path], ob
         except OSError:
             return begun | {"shards": None}
 
+    _pin(entry)
     if _record(entry) == finished():
         return shards
-    try:
-        entry.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise FractalgenError(
-            f"cannot write the cache {entry.parent}: {error.strerror}; set FRACTALGEN_CACHE to another folder"
-        ) from error
-    _drop_orphans(entry.parent)
+    _drop_outdated(entry, family)
     with locked(Folder(entry), wait=True):
         if _record(entry) == finished():
             return shards
         if _record(entry) != begun:
-            _empty(entry)
+            if not _opens(shards):
+                _empty(entry)
             Folder(entry).write(_RECORD, json.dumps(begun).encode())
         make(shards)
         Folder(entry).write(_RECORD, json.dumps(finished()).encode())
     return shards
+
+
+def _pin(entry: Path) -> None:
+    try:
+        earlier, _pins[entry] = _pins.get(entry), pin(entry)
+    except OSError as error:
+        raise FractalgenError(
+            f"cannot write the cache {entry.parent}: {error.strerror}; set FRACTALGEN_CACHE to another folder"
+        ) from error
+    if earlier:
+        earlier.close()
+
+
+def _opens(shards: Path) -> bool:
+    """Whether a job could be reading these shards. They are then repaired in place."""
+    try:
+        Shards(shards)
+    except FractalgenError:
+        return False
+    return True
 
 
 def _record(entry: Path) -> dict[str, Any]:
@@ -85,11 +108,12 @@ def _empty(entry: Path) -> None:
         Folder(entry).remove(name)
 
 
-def _drop_orphans(entries: Path) -> None:
-    """Delete the shards of data that is gone."""
-    for entry in entries.iterdir():
+def _drop_outdated(current: Path, family: str) -> None:
+    """Delete the entries that ``current`` replaces, and those of data that is gone, unless pinned."""
+    for entry in set(current.parent.iterdir()) - {current}:
         with suppress(BusyError, OSError):
-            if (data := _record(entry).get("data")) and not Path(data).exists():
-                with locked(Folder(entry)):
+            data = _record(entry).get("data")
+            if entry.name.startswith(family) or (data and not Path(data).exists()):
+                with unpinned(entry):
                     _empty(entry)
-                shutil.rmtree(entry)
+                    shutil.rmtree(entry)

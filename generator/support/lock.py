@@ -1,11 +1,14 @@
-"""One writer at a time in a folder, with nothing to clean up after one is killed."""
+"""One writer at a time in a folder, and pins for its readers. A killed process leaves nothing to clean up."""
 
+import os
+import sys
 import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import locket
 
@@ -13,7 +16,10 @@ from fractalgen.generator.support.console import say
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.generator.support.folder import Folder
 
-LOCK = ".lock"
+if sys.platform != "win32":
+    import fcntl
+
+LOCK, _PIN = ".lock", ".readers"
 RENEWAL_SECONDS = 1.5
 LAPSED_RENEWALS = 8
 """A lease that misses this many renewals has lost its owner."""
@@ -26,6 +32,34 @@ class BusyError(FractalgenError):
 def locked(folder: Folder, *, wait: bool = False) -> AbstractContextManager[None]:
     """Hold the folder. If another process does, raise ``BusyError``; or ``wait``, if the folder is local."""
     return _file_lock(folder, folder.local, wait) if folder.local else _lease(folder)
+
+
+def pin(folder: Path) -> BinaryIO:
+    """Create a folder if need be, and keep ``unpinned`` out of it while the file that is returned is open."""
+    path = folder / _PIN
+    while True:
+        folder.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError):  # the folder was deleted meanwhile
+            file = path.open("rb" if path.exists() else "a+b")  # a folder that is only read can be pinned
+            if sys.platform != "win32":
+                fcntl.flock(file, fcntl.LOCK_SH)
+            if os.fstat(file.fileno()).st_nlink:
+                return file
+            file.close()
+
+
+@contextmanager
+def unpinned(folder: Path) -> Iterator[None]:
+    """Keep new readers waiting while a folder is emptied or deleted. If it has any, raise ``BusyError``."""
+    with ExitStack() as stack:
+        try:
+            if sys.platform == "win32":  # an open file cannot be deleted there
+                (folder / _PIN).unlink(missing_ok=True)
+            else:
+                fcntl.flock(stack.enter_context((folder / _PIN).open("ab")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            raise BusyError(f"another process is reading {folder}; wait for it") from None
+        yield
 
 
 def _busy(folder: Folder) -> BusyError:

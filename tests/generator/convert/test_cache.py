@@ -1,11 +1,14 @@
 import itertools
 import pickle
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from fractalgen.generator.convert import cached
+from fractalgen.generator.convert.cache import _pins
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.generator.support.folder import Folder
 
@@ -25,19 +28,59 @@ def test_a_hit_writes_nothing_even_with_other_classes(data, tile, cache):
     assert in_a_loader == [["ground", "other"], ["roof"]]
 
 
+def end_earlier_jobs():
+    while _pins:
+        _pins.popitem()[1].close()
+
+
 def test_changed_files_and_options_replace_the_entry(data, tile, cache):
     tile("a.laz")
     digests = {cached("las", data).digest}
     tile("a.laz", codes=(2, 5))
     digests.add(cached("las", data).digest)
     tile("b.laz")
-    digests |= {cached("las", data).digest, cached("las", data, units="ft").digest}
-    assert len(digests) == 4
+    digests.add(cached("las", data).digest)
+    end_earlier_jobs()
+    assert len(digests | {cached("las", data, units="ft").digest}) == 4
     assert len(list(cache.rglob("manifest.json"))) == 1
+
+
+READER = """
+import sys
+from fractalgen.generator.convert import cached
+
+shards = cached("las", sys.argv[1])
+print("opened", flush=True)
+input()
+print(sum(map(len, shards)))
+"""
+
+
+def test_an_entry_stays_while_a_job_reads_it_and_goes_afterwards(data, tile, cache):
+    tile("train/a.laz"), tile("val/b.laz")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", READER, data], **pipes) as job:
+        assert job.stdout.readline() == "opened\n"
+        tile("train/c.laz", points=100)
+        assert cached("las", data).totals.points == 1300
+        assert job.communicate("\n")[0] == "1200\n"
+    end_earlier_jobs()
+    cached("las", data, units="ft")
+    assert len(list(cache.rglob("manifest.json"))) == 1
+
+
+def test_an_entry_whose_times_changed_is_checked_in_place(data, tile, cache):
+    cached("las", tile("a.laz"))
+    next(cache.rglob("manifest.json")).touch()
+    before = {path: time for path, time in written(cache).items() if "0000000" in str(path)}
+    cached("las", data / "a.laz")
+    assert before
+    assert before.items() <= written(cache).items()
 
 
 def test_the_entry_of_data_that_is_gone_is_deleted(data, tile, cache):
     cached("las", tile("old/a.laz").parent), cached("las", tile("kept/a.laz").parent)
+    end_earlier_jobs()
     shutil.rmtree(data / "old")
     cached("las", tile("new/a.laz").parent)
     assert len(list((cache / "datasets").iterdir())) == 2
