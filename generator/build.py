@@ -86,18 +86,19 @@ def build(
 
 
 def _boundaries(writer: Writer, scenes: int) -> tuple[int, ...]:
-    """Keep the shards that were planned before, so that none is written twice, and add the rest."""
-    kept = [0]
-    if old := writer.previous:
-        held = old.scenes if old.totals else max((shard.stop for shard in writer.written(old)), default=0)
-        if scenes < held:
-            raise FractalgenError(
-                f"{writer.folder} already reaches {held:,} scenes, more than {scenes:,}; "
-                "ask for at least as many, or choose another folder"
-            )
-        kept = [boundary for boundary in old.boundaries if boundary <= scenes]
-    size = min(max((scenes - kept[-1]) // MIN_SHARDS, 1), MAX_SHARD_SCENES)
-    return (*kept[:-1], *range(kept[-1], scenes, size), scenes)
+    """Keep the shards that were planned or written before, so that none is made twice, and add the rest."""
+    old = writer.previous
+    if old and old.totals and scenes < old.scenes:
+        raise FractalgenError(
+            f"{writer.folder} already reaches {old.scenes:,} scenes, more than {scenes:,}; "
+            "ask for at least as many, or choose another folder"
+        )
+    planned = [boundary for boundary in (old.boundaries if old else [0]) if boundary <= scenes]
+    size = min(max((scenes - planned[-1]) // MIN_SHARDS, 1), MAX_SHARD_SCENES)
+    for shard in writer.stored():  # those of an extension that was stopped
+        if planned[-1] <= shard.start and shard.stop <= scenes:
+            planned += [*range(planned.pop(), shard.start, size), shard.start, shard.stop]
+    return (*planned[:-1], *range(planned[-1], scenes, size), scenes)
 
 
 def _assets(writer: Writer, maker: Recipe, config: Any, seed: int) -> tuple[Assets, bytes]:

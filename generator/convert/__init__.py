@@ -1,11 +1,11 @@
 """``fractalgen convert``: a real data set, as the same shards that recipes make."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from fractalgen.generator.convert.cache import cache_entry
-from fractalgen.generator.convert.conversion import Conversion, amend
+from fractalgen.generator.convert.conversion import Conversion
 from fractalgen.generator.io.classes import Classes, ClassMap
 from fractalgen.generator.io.labels import describe_labels
 from fractalgen.generator.io.shards import Shards
@@ -35,9 +35,8 @@ def convert(
         units: As for ``Units.parse``, in place of those of the files.
     """
     conversion = Conversion.plan(dataset, data, units, hold_out=True)
-    asked = _asked(classes, conversion)
-    shards = conversion.write(out, format=format, workers=workers, scheduler=scheduler)
-    return amend(shards, classes=_report(conversion, shards, asked))
+    report = partial(_report, conversion, asked=_asked(classes, conversion))
+    return conversion.write(out, classes=report, format=format, workers=workers, scheduler=scheduler)
 
 
 def cached(
@@ -57,18 +56,8 @@ def cached(
     asked = _asked(classes, conversion)
     kind = "-".join([conversion.name, *conversion.splits])
     folder = cache_entry(kind, conversion.data, [conversion.source, program()], conversion.write)
-    return _Remapped(folder, _report(conversion, Shards(folder), asked))
-
-
-class _Remapped(Shards):
-    """Cached shards with one caller's classes, which other callers do not see."""
-
-    def __init__(self, location: str | Path, classes: ClassMap) -> None:
-        super().__init__(location)
-        self.manifest = replace(self.manifest, classes=classes)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Remapped, (self.folder.url, self.manifest.classes)
+    stored = Shards(folder)
+    return Shards(folder, replace(stored.manifest, classes=_report(conversion, stored, asked)))
 
 
 def _asked(classes: Classes | None, conversion: Conversion) -> ClassMap | None:

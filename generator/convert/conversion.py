@@ -2,9 +2,8 @@
 
 import importlib
 import json
-import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -21,6 +20,7 @@ from fractalgen.generator.io.formats.files import declares_units
 from fractalgen.generator.io.labels import NOT_LABELS, classes_present
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.io.shards.manifest import MANIFEST, Manifest
+from fractalgen.generator.io.shards.shard import shard_scenes
 from fractalgen.generator.io.shards.writer import SceneSource, open_writer, write_shards
 from fractalgen.generator.io.units import Units
 from fractalgen.generator.support.config import require
@@ -30,7 +30,6 @@ from fractalgen.generator.support.folder import Folder
 from fractalgen.generator.support.lock import locked
 
 _WHOLE = ".whole"  # the uncut tiles, inside the output until a validation split has been taken from them
-_SHARD_FILE = re.compile(r"\d{7}-\d{7}\.")
 _MESHES_A_SHARD = 64
 _STORED_SHARE = {".laz": 1.0, ".off": 0.05}  # of a file's size
 _UNCOMPRESSED_STORED_SHARE = 0.2
@@ -75,17 +74,30 @@ class Conversion:
             source=json.loads(json.dumps(source)),
         )
 
-    def write(self, out: str | Path, *, format: str = "zarr", **cluster: Any) -> Shards:
-        """Write, continue or repair the shards, with the official classes or the codes present."""
+    def write(
+        self,
+        out: str | Path,
+        *,
+        classes: Callable[[Shards], ClassMap] | None = None,
+        format: str = "zarr",
+        **cluster: Any,
+    ) -> Shards:
+        """Write, continue or repair the shards. The set is unfinished until it has its scale and classes.
+
+        Args:
+            classes: Chooses them, given the shards with the official classes or the codes present.
+        """
+
+        def complete(shards: Shards) -> Manifest:
+            scale = self.dataset.scale or guess_scale(shards)
+            present = self.official or classes_present(shards.code_counts(), scale)
+            manifest = replace(shards.manifest, scale=scale, classes=present)
+            return replace(manifest, classes=classes(Shards(out, manifest))) if classes else manifest
+
         self._discard_outdated(Folder(out), even_finished=False)
         if "train" not in self.splits or "val" in self.splits or self.dataset.scale == "objects":
-            shards = self._write_tiles(out, format=format, **cluster)
-        else:
-            shards = self._write_held_out(out, format=format, **cluster)
-        scale = self.dataset.scale or guess_scale(shards)
-        return amend(
-            shards, scale=scale, classes=self.official or classes_present(shards.code_counts(), scale)
-        )
+            return self._write_tiles(out, complete=complete, format=format, **cluster)
+        return self._write_held_out(out, complete, format=format, **cluster)
 
     def _write_tiles(self, out: str | Path, **options: Any) -> Shards:
         tiles = [tile for members in self.splits.values() for tile in members]
@@ -101,7 +113,9 @@ class Conversion:
         }
         return self._store(out, sources, expected_bytes=sum(sizes), **options)
 
-    def _write_held_out(self, out: str | Path, **options: Any) -> Shards:
+    def _write_held_out(
+        self, out: str | Path, complete: Callable[[Shards], Manifest], **options: Any
+    ) -> Shards:
         folder = Folder(out)
         staged = folder.show(_WHOLE)
         with open_writer(out, self.source, options["format"]) as writer:
@@ -112,9 +126,11 @@ class Conversion:
             if whole.totals.points < _POINTS_WORTH_WORKERS:
                 options |= {"workers": 1, "scheduler": None}
             pieces = hold_out(whole, self.dataset.val_share, self._is_label)
-            self._store(
-                out, pieces, columns=whole.manifest.columns, expected_bytes=whole.totals.bytes, **options
-            )
+            options |= {"columns": whole.manifest.columns, "expected_bytes": whole.totals.bytes}
+            self._store(out, pieces, complete=complete, **options)
+        elif (manifest := complete(Shards(out))) != writer.previous:
+            with locked(folder):
+                manifest.write(folder)
         folder.remove(_WHOLE)
         return Shards(out)
 
@@ -151,16 +167,9 @@ class Conversion:
 
         if outdated():
             with locked(folder):
-                for name in [*filter(_SHARD_FILE.match, folder.names()), MANIFEST] if outdated() else []:
+                shards = [name for name in folder.names() if shard_scenes(name)]
+                for name in [*shards, MANIFEST] if outdated() else []:
                     folder.remove(name)
-
-
-def amend(shards: Shards, **changes: Any) -> Shards:
-    """Change a finished manifest's classes or scale. The shards stay as they are."""
-    if (changed := replace(shards.manifest, **changes)) != shards.manifest:
-        with locked(shards.folder):
-            changed.write(shards.folder)
-    return Shards(shards.folder.shown)
 
 
 def _find(name: str, dataset: Dataset, data: Path) -> list[SceneFiles]:

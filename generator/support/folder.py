@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import fsspec
+from fsspec.implementations.dirfs import DirFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from fractalgen.generator.support.atomic import atomic_write, write_error
@@ -64,8 +65,16 @@ class Folder:
             return
         files, path = self._files(), f"{self._root}/{name}"
         try:
-            files.makedirs(path.rpartition("/")[0], exist_ok=True)
-            files.pipe_file(path, content)
+            try:
+                files.pipe_file(path, content)
+            except FileNotFoundError:  # a store with real folders, such as SFTP, or a mistyped bucket
+                top = path[: path.index("/", 1)]
+                if not (isinstance(files, DirFileSystem) or files.exists(top)):  # makedirs creates buckets
+                    raise FractalgenError(
+                        f"there is no {top} for {self}; check the name, or create it"
+                    ) from None
+                files.makedirs(path.rpartition("/")[0], exist_ok=True)
+                files.pipe_file(path, content)
         except OSError as error:
             raise write_error(self.show(name), error) from error
 

@@ -119,6 +119,21 @@ def test_an_unfinished_build_may_be_finished_with_fewer_scenes(tmp_path, monkeyp
     assert small(tmp_path / "set", 34).digest == small(tmp_path / "fresh", 34).digest
 
 
+@pytest.mark.parametrize("then", [3, 20, 40])
+def test_a_set_outlives_an_extension_that_is_given_up(tmp_path, monkeypatch, then):
+    digest, make = small(tmp_path / "set", 3).digest, paper.scene
+    with monkeypatch.context() as patch:
+        patch.setattr(paper, "scene", lambda assets, index: make(assets, index) if index < 36 else 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            small(tmp_path / "set", 30_000)
+    assert (Shards(tmp_path / "set").digest, Shards(tmp_path / "set").damage()) == (digest, [])
+    made = stamps(tmp_path / "set", "0000003-0000034.jsonl")
+    shards = small(tmp_path / "set", then)
+    assert (shards.digest, shards.damage()) == (small(tmp_path / "fresh", then).digest, [])
+    assert made
+    assert stamps(tmp_path / "set", "0000003-0000034.jsonl") == ({} if then == 20 else made)
+
+
 def test_building_again_repairs_exactly_what_is_damaged(tmp_path, capsys):
     digest = small(tmp_path).digest
     before = stamps(tmp_path)

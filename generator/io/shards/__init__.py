@@ -25,9 +25,10 @@ class Shards:
     checked, and a damaged shard raises an error that names its file.
     """
 
-    def __init__(self, location: str | Path) -> None:
+    def __init__(self, location: str | Path, manifest: Manifest | None = None) -> None:
+        """``manifest`` is used in place of the stored one."""
         folder = Folder(location)
-        self.__setstate__((folder, Manifest.read(folder)))
+        self.__setstate__((folder, manifest or Manifest.read(folder)))
 
     def __getstate__(self) -> tuple[Folder, Manifest]:
         return self.folder, self.manifest  # a copy keeps these scenes, even if the set is extended

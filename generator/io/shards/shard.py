@@ -1,6 +1,7 @@
 """One shard: a store of chunks, and an index that is written last to mark it as complete."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -72,6 +73,12 @@ class SceneInfo:
 
 def shard_name(scenes: range) -> str:
     return f"{scenes[0]:07d}-{scenes[-1]:07d}"
+
+
+def shard_scenes(name: str) -> range | None:
+    """The scenes of the shard that a file belongs to; None for any other file."""
+    found = re.match(r"([0-9]{7})-([0-9]{7})\.", name)
+    return range(int(found[1]), int(found[2]) + 1) if found else None
 
 
 class Shard:

@@ -2,7 +2,8 @@
 
 The manifest is written first, as a plan. Each shard is then one task, which checks the shard if it is there
 and writes it if it is not or is damaged. The manifest is written again last, with the totals. So the same
-call begins a set, continues it after any interruption, and repairs it.
+call begins a set, continues it after any interruption, and repairs it. A finished set that is extended keeps
+its manifest until the last step, so it stays readable if the extension is given up.
 
 ``write_shards`` takes a list of scenes. ``open_writer`` and ``Writer`` are its two steps, for ``build``,
 which plans more scenes than it can list.
@@ -15,6 +16,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib import metadata
 from itertools import accumulate
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, cast
 
@@ -24,7 +26,7 @@ from fractalgen.generator.io.classes import ClassMap
 from fractalgen.generator.io.scene import COLUMNS, Scale, Scene
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.io.shards.manifest import MANIFEST, Format, Manifest, Totals, with_defaults
-from fractalgen.generator.io.shards.shard import INDEX_SUFFIX, DamagedShardError, Shard, shard_name
+from fractalgen.generator.io.shards.shard import INDEX_SUFFIX, DamagedShardError, Shard, shard_scenes
 from fractalgen.generator.support.claim import claim, difference
 from fractalgen.generator.support.cluster import cluster, local_workers, results
 from fractalgen.generator.support.console import progress, say, warn
@@ -62,6 +64,7 @@ def write_shards(
     resolution: float = 0.001,
     columns: Sequence[str] = tuple(COLUMNS),
     expected_bytes: float = 0,
+    complete: Callable[[Shards], Manifest] = attrgetter("manifest"),
     format: str = "zarr",
     workers: int | None = None,
     scheduler: str | None = None,
@@ -81,6 +84,8 @@ def write_shards(
             costs a little time, so name only those that can occur.
         expected_bytes: A guess at the set's size (about 5 bytes a point). Too little disk is refused at once,
             and a small set is written without starting workers.
+        complete: Gives the manifest to record, where the classes or the scale depend on the stored points.
+            The set is unfinished until it returns.
         workers: Local processes; by default one a core. With 1, the work is done in this process.
         scheduler: The address of a Dask cluster whose workers see ``out`` and the sources' files.
     """
@@ -105,7 +110,7 @@ def write_shards(
             raise FractalgenError(f"{out} holds other scenes; choose another folder, or delete it")
         writer.begin(plan, cost)
         totals = writer.fill(plan, sources.__getitem__, cost, workers, scheduler)
-        return writer.finish(plan, totals)
+        return writer.finish(complete(Shards(out, replace(plan, totals=totals))), totals)
 
 
 def _layout(manifest: Manifest) -> tuple[object, ...]:
@@ -151,21 +156,30 @@ class Writer:
     previous: Manifest | None
     source: Mapping[str, Any]
 
-    def written(self, plan: Manifest) -> Iterator[range]:
-        """The plan's shards that have an index, sound or not."""
-        names = self.folder.names()
-        return (scenes for scenes in plan.shards() if shard_name(scenes) + INDEX_SUFFIX in names)
+    def stored(self) -> list[range]:
+        """The scenes of each shard that has an index, sound or not, in order."""
+        names = sorted(name for name in self.folder.names() if name.endswith(INDEX_SUFFIX))
+        return list(filter(None, map(shard_scenes, names)))
+
+    def written(self, plan: Manifest) -> set[range]:
+        """The plan's shards that have an index."""
+        return set(plan.shards()).intersection(self.stored())
 
     def begin(self, plan: Manifest, cost: Cost) -> None:
-        """Check the room on the disk and record the plan. A finished set stays readable during repair."""
+        """Check the room on the disk and record the plan, unless the folder holds a finished set."""
         needed = cost.bytes * (1 - sum(map(len, self.written(plan))) / plan.scenes)
         if needed > (free := self.folder.free_bytes()):
             raise FractalgenError(
                 f"the shards need about {needed / 1e6:,.0f} MB and {self.folder} has "
                 f"{free / 1e6:,.0f} MB free; free some space, or choose another folder"
             )
-        if self.previous is None or self.previous.boundaries != plan.boundaries:
+        if (old := self.previous) is None or (old.totals is None and old.boundaries != plan.boundaries):
             plan.write(self.folder)
+        planned = set(plan.shards())
+        for name in self.folder.names():  # an earlier plan may have cut the same scenes otherwise
+            scenes = shard_scenes(name)
+            if scenes and scenes.start < plan.scenes and scenes not in planned:
+                self.folder.remove(name)
 
     def fill(
         self,

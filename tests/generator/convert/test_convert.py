@@ -1,8 +1,11 @@
+from contextlib import suppress
+
 import pytest
 
 from fractalgen.generator.convert import convert
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.support.errors import FractalgenError
+from fractalgen.generator.support.folder import Folder
 
 
 def test_workers_and_formats_give_the_same_scenes(data, tile, tmp_path):
@@ -52,3 +55,26 @@ def test_finished_shards_of_other_files_and_other_work_are_left_alone(data, tile
             convert("las", data, out)
     assert Shards(tmp_path / "out").digest == digest
     assert sorted(path.name for path in data.iterdir()) == ["a.laz", "b.laz"]
+
+
+@pytest.mark.parametrize("other", ["train/b.laz", "val/b.laz"])
+def test_a_set_that_is_stopped_at_any_write_is_unfinished_or_complete(
+    data, tile, tmp_path, monkeypatch, other
+):
+    tile("train/a.laz", points=9000, size=(5, 5, 3)), tile(other, points=9000, size=(5, 5, 3))
+    expected, write, seen = (
+        convert("las", data, tmp_path / "whole", classes="roof=6").manifest,
+        Folder.write,
+        [],
+    )
+
+    def watching(*arguments):
+        write(*arguments)
+        with suppress(FractalgenError):
+            seen.append(Shards(tmp_path / "out").manifest)
+
+    monkeypatch.setattr(Folder, "write", watching)
+    for _ in range(2):
+        convert("las", data, tmp_path / "out", classes="roof=6")
+    assert seen == [expected]
+    assert (expected.scale, str(expected.classes)) == ("indoor", "roof=6")
