@@ -9,12 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fractalgen.generator.io.classes import IGNORED, ClassMap
-from fractalgen.generator.io.scene import Box
+from fractalgen.generator.io.scene import Box, Scene
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.io.shards.shard import SceneInfo
 from fractalgen.trainer.data.batch import Crop
 from fractalgen.trainer.data.min_height_grid import MinHeightGrid
-from fractalgen.trainer.data.scenes import hidden_codes, scene_grid, scene_parts, without
+from fractalgen.trainer.data.scenes import (
+    RETURN_COUNT,
+    hidden_codes,
+    returns_vary,
+    scene_grid,
+    scene_parts,
+    without,
+)
 from fractalgen.trainer.data.spec import MIN_HEIGHT_CELLS, ModelSpec
 
 _GRID_BYTES = 2**29
@@ -36,6 +43,7 @@ class Crops:
         balance: A crop is centred on a class's points with a chance of their share to the power of
             ``1 - balance``: 0 leaves the shares as they are, and 1 makes all classes alike.
         crops_a_scene: Generated scenes are taken in groups, and each group is visited this many times.
+        smallest_crop: Each crop's points are drawn, evenly in the logarithm, from this share of the most.
         east_limits: For partly labelled scenes, the x beyond which the labels are hidden.
     """
 
@@ -48,8 +56,10 @@ class Crops:
     seed: int
     balance: float
     crops_a_scene: int = 1
+    smallest_crop: float = 1.0
     east_limits: Mapping[int, float] = field(default_factory=dict)
     _grids: dict[int, MinHeightGrid] = field(default_factory=dict)
+    _returns_vary: dict[int, bool] = field(default_factory=dict)
 
     def __getitem__(self, number: int) -> Crop:
         rng = np.random.default_rng([self.seed, number])
@@ -58,13 +68,14 @@ class Crops:
         patch = self.shards.read_chunk(index, _draw(self._chunk_weights(index), rng))
         centre = patch.xyz[_draw(self._code_weights(patch.codes) * (patch.xyz[:, 0] <= limit), rng)]
         columns = [name for name in self.columns if name in self.shards.manifest.columns]
-        scene = self.shards.read(
-            index, Box(*centre[:2], *centre[:2]).grown(self._half_width(info, centre)), columns
-        )
-        scene = without(scene, self._hidden)
-        if len(scene) > self.spec.points:
+        points = round(self.spec.points * self.smallest_crop ** rng.random())
+        box = Box(*centre[:2], *centre[:2]).grown(self._half_width(info, centre, points))
+        scene = without(self.shards.read(index, box, columns), self._hidden)
+        if len(scene) > points:
             distance = np.maximum(abs(scene.xyz[:, 0] - centre[0]), abs(scene.xyz[:, 1] - centre[1]))
-            scene = scene.take(np.sort(distance.argpartition(self.spec.points)[: self.spec.points]))
+            scene = scene.take(np.sort(distance.argpartition(points)[:points]))
+        if RETURN_COUNT in columns and not self._has_returns(index, scene):
+            scene.columns[RETURN_COUNT][:] = 0
         crop = Crop.of(scene, centre, self._grid(index), self.classes, heights=self.heights)
         crop.labels[scene.xyz[:, 0] > limit] = IGNORED
         return crop
@@ -111,14 +122,20 @@ class Crops:
         weights = np.maximum(self.class_counts, 1.0) ** -self.balance
         return np.append(weights, 0.0)[self.classes.indices(codes)]
 
-    def _half_width(self, info: SceneInfo, centre: NDArray[np.float64]) -> float:
+    def _half_width(self, info: SceneInfo, centre: NDArray[np.float64], points: int) -> float:
         """Half the side of the smallest square with enough points, if each chunk's were spread evenly."""
         widths = self.spec.crop / 2 * 2 ** np.linspace(-6, 0, 49)[:, None, None]
         near = np.abs(info.chunk_bounds[:, :, :2].mean(1) - centre[:2]).max(1).argsort()[:512]
         low, high = (info.chunk_bounds[near, side, :2] - centre[:2] for side in (0, 1))
         inside = (np.minimum(high, widths) - np.maximum(low, -widths) + 1e-6).clip(0) / (high - low + 1e-6)
-        enough = inside.prod(2) @ info.chunk_points[near] >= _SURPLUS * self.spec.points
+        enough = inside.prod(2) @ info.chunk_points[near] >= _SURPLUS * points
         return float(widths.ravel()[enough.argmax() if enough.any() else -1])
+
+    def _has_returns(self, index: int, crop: Scene) -> bool:
+        if index not in self._returns_vary:
+            whole = (part.columns[RETURN_COUNT] for part in scene_parts(self.shards, index, [RETURN_COUNT]))
+            self._returns_vary[index] = returns_vary([crop.columns[RETURN_COUNT]]) or returns_vary(whole)
+        return self._returns_vary[index]
 
     def _grid(self, index: int) -> MinHeightGrid:
         grid = self._grids.get(index) or scene_grid(

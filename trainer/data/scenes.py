@@ -1,13 +1,16 @@
 """Reading stored scenes in parts, and as a model sees them in training."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fractalgen.generator.io.classes import NOISE, WITHHELD
 from fractalgen.generator.io.scene import Scene, concatenate
 from fractalgen.generator.io.shards import Shards
 from fractalgen.trainer.data.min_height_grid import MinHeightGrid
+
+RETURN_COUNT = "number_of_returns"
 
 _POINTS_AT_ONCE, _CHUNKS_AT_ONCE = 4_000_000, 128
 
@@ -22,6 +25,15 @@ def hidden_codes(shards: Shards) -> list[int]:
 
 def without(scene: Scene, codes: Collection[int]) -> Scene:
     return scene.take(~np.isin(scene.codes, list(codes))) if codes else scene
+
+
+def returns_vary(counts: Iterable[NDArray[np.integer]]) -> bool:
+    """Whether the parts of a tile's ``RETURN_COUNT`` column hold more than one value.
+
+    If they do not, a model is told that the returns are unknown. A single return then always means that the
+    pulse was stopped, which tells rock from the canopy of image matching.
+    """
+    return len({int(end) for part in counts if len(part) for end in (part.min(), part.max())}) > 1
 
 
 def scene_parts(shards: Shards, index: int, columns: Sequence[str] = ()) -> Iterator[Scene]:

@@ -13,6 +13,7 @@ from fractalgen.generator.io.outliers import BELOW, VoxelCounts
 from fractalgen.generator.io.scene import Box, Scene
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.data.min_height_grid import MinHeightGrid
+from fractalgen.trainer.data.scenes import RETURN_COUNT, returns_vary
 from fractalgen.trainer.inference.output_codes import OutputCodes
 from fractalgen.trainer.inference.point_cache import (
     EVERYWHERE,
@@ -94,11 +95,13 @@ class Tile:
         self.hidden = PointCache(folder / "hidden", record)
         self.count, self.columns, self.kept = 0, set[str](), Counter[str]()
         self._grid: tuple[NDArray[np.float64], MinHeightGrid] | None = None
-        voxels, visible = VoxelCounts(), 0
+        voxels, visible, return_counts = VoxelCounts(), 0, []
         for part in prefetch(parts):
             if self.count + len(part) > MOST_POINTS:
                 raise FractalgenError(f"there are over {MOST_POINTS:,} points; split them into tiles")
             self.columns |= {name for name in columns if name in part.columns and part.columns[name].any()}
+            if RETURN_COUNT in self.columns and RETURN_COUNT in part.columns:
+                return_counts.append(np.flatnonzero(np.bincount(part.columns[RETURN_COUNT])))
             self.kept += output_codes.count_kept(part)
             points, hidden = pack(part, self.count, record), output_codes.hides(part)
             if hidden.any():
@@ -106,6 +109,8 @@ class Tile:
                 points = points.compress(~hidden)
             voxels.add(*self.visible.add(points))
             self.count, visible = self.count + len(part), visible + len(points)
+        if not returns_vary(return_counts):
+            self.columns.discard(RETURN_COUNT)
         self.rows = self.count
         self.extent = self._measure(voxels, visible, crs) if visible else None
 

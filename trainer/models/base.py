@@ -42,6 +42,9 @@ class Backbone(nn.Module):
     """Whether a point's feature depends only on its surroundings, so that blocks may have any size."""
     block_points: ClassVar[int] = 150_000
     """The most points in an inference block of a local backbone."""
+    frozen_share: ClassVar[float] = 0.3
+    """The last share of a run, in which BatchNorm statistics are frozen. Otherwise a backbone can come to
+    rely on the statistics of the few crops in a batch, which inference does not have."""
     period: ClassVar[int] = 32
     """All its grids repeat after this many cells. Blocks are moved by multiples of it, so they share them."""
     training_bytes: ClassVar[int] = 32_000

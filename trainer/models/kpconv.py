@@ -126,6 +126,7 @@ class Pyramid(Encoding):
 
 class UNet(Backbone):
     local = True
+    frozen_share = 0.0
     stem: nn.ModuleDict
     encoder: nn.ModuleList
     decoder: nn.ModuleDict

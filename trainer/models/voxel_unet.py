@@ -79,6 +79,7 @@ class VoxelUNet(Backbone):
     }
     local = True
     block_points = 600_000
+    frozen_share = 0.9  # a batch mixes forests, towns and densities, so its statistics are mostly noise
     period = 256
     training_bytes = 4_000
     width, encoder_width = 32, WIDTHS[-1]

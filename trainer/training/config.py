@@ -48,6 +48,8 @@ class TrainConfig:
     """A point's weight in the loss is its class's share of its crop, to the power of minus this."""
     crops_a_scene: int = 1
     """Crops from a generated scene for each time that its minimum-height grid is computed."""
+    smallest_crop: float = 1.0
+    """Crops vary in size, from this share of the model's ``points`` to all of them."""
     average: float = 0.0
     """The last share of the run, whose weights are averaged to give those that are validated and kept."""
     keep_head: bool = True
@@ -74,7 +76,8 @@ class TrainConfig:
             require(value is None or value >= 0, name, value, "0 or more")
         for name in ("warmup", "balance", "class_weighting", "average"):
             require(0 <= getattr(self, name) <= 1, name, getattr(self, name), "from 0 to 1")
-        require(0 < self.fraction <= 1, "fraction", self.fraction, "above 0 and at most 1")
+        for name in ("fraction", "smallest_crop"):
+            require(0 < getattr(self, name) <= 1, name, getattr(self, name), "above 0 and at most 1")
 
 
 class TrainOptions(TypedDict, total=False):
@@ -102,6 +105,7 @@ class TrainOptions(TypedDict, total=False):
     balance: float | None
     class_weighting: float | None
     crops_a_scene: int | None
+    smallest_crop: float | None
     average: float | None
     keep_head: bool | None
     fraction: float | None

@@ -27,9 +27,6 @@ from fractalgen.trainer.weights.format import WEIGHTS, Weights, load_strictly
 
 CHECKPOINT_SECONDS = 60.0
 _LOG_STEPS = 10
-_FROZEN_SHARE = 0.3
-"""A backbone that sees whole crops learns to rely on the batch statistics of its few crops, which inference
-does not have. Its BatchNorm statistics are therefore frozen for this last share of a run."""
 _WORKERS_A_GPU = 12
 _AUGMENTING = 2
 """Keeps these random streams apart from those that choose the crops."""
@@ -130,7 +127,7 @@ class Training:
                     self._average[name] = tensor.clone()
 
     def _freeze_batch_norm(self, step: int) -> None:
-        late = not self.objective.backbone.local and step > (1 - _FROZEN_SHARE) * self.config.steps
+        late = step > (1 - self.objective.backbone.frozen_share) * self.config.steps
         if late or self.tuning:
             for module in self.objective.modules():
                 if isinstance(module, nn.BatchNorm1d):

@@ -139,6 +139,7 @@ def _crops(shards: Shards, objective: ObjectiveName, config: TrainConfig) -> Cro
         heights=needs_heights(config.model.features),
         seed=config.seed,
         balance=config.balance,
+        smallest_crop=config.smallest_crop,
         crops_a_scene=config.crops_a_scene,
     )
     if labelled is not None and not crops.class_counts.any():

@@ -295,8 +295,8 @@ def describe_voxels(
                 numbers[4] = _over(surfaces, v, _RING_PLANE, x, y, low)
                 numbers[5] = _over(surfaces, v, _LOWER_PLANE, x, y, low)
                 numbers[6] = cz - surfaces[v, _LOWER_PLANE]
-                numbers[7] = floors[column, _RING_ERROR]
-                numbers[8] = np.sqrt(floors[column, _LOWER + 1] ** 2 + floors[column, _LOWER + 2] ** 2)
+                numbers[7] = 4 * floors[column, _RING_ERROR]
+                numbers[8] = 8 * np.sqrt(floors[column, _LOWER + 1] ** 2 + floors[column, _LOWER + 2] ** 2)
                 numbers[9] = floors[column, _HIGHEST_LOW] - low
                 numbers[10] = high - low
                 numbers[11] = floors[column, _HIGHEST] - high
