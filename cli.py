@@ -255,12 +255,23 @@ def evaluate(as_json: bool, **options: Any) -> None:
 @click.option("--out", required=True, type=_PATH, metavar="DIR", help="Outputs keep their names.")
 @click.option("--weights", metavar="RUN|FILE", default="shipped")
 @click.option("--keep", metavar="CODES", help="Input classes that stay as they are, or none.")
-@click.option("--codes", metavar="MAP", help='Codes to write, for example "vegetation=5 water=9".')
+@click.option(
+    "--codes",
+    metavar="MAP",
+    help='Codes to write, for example "vegetation=5"; usgs writes 1, 2, 7, 9, 17 and 18 alone.',
+)
+@click.option(
+    "--vegetation-heights",
+    metavar="M,M",
+    help="Metres at which codes 4 and 5 start.  [default: the model's, or 0.5,2]",
+)
 @_all_classes
 @_units
 @click.option("--confidence", is_flag=True, help="Add the class's probability as an extra dimension.")
 @click.option("--hag", is_flag=True, help="Add the height above ground as an extra dimension.")
 @click.option("--dtm", type=float, metavar="CELL", help="Also write the ground as a GeoTIFF.")
+@click.option("--dsm", type=float, metavar="CELL", help="Also write the highest points as a GeoTIFF.")
+@click.option("--chm", type=float, metavar="CELL", help="Also write the vegetation's height as a GeoTIFF.")
 @_scheduler
 @_device
 def predict(**options: Any) -> None:

@@ -1,6 +1,7 @@
 """Outliers: the points that lie apart from a survey, found from its counts in coarse voxels."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numba
@@ -23,7 +24,8 @@ _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 class OutlierRules:
     """Of the clusters of touching voxels, the large ones are the body, and tiny or far ones are outliers.
 
-    A high roof with no points on its walls is a cluster of its own, and is neither tiny nor far.
+    A high roof with no points on its walls is a cluster of its own, and is neither tiny nor far. A cluster
+    that is far away is a plot of its own if its points spread in plan, as those of a lost position do not.
     """
 
     body_share: float = 0.05  # a cluster with this share of the points is large,
@@ -34,6 +36,8 @@ class OutlierRules:
     tiny_area: float = 2.0  # or as many points as this many square metres have
     far_above: float = 500.0  # metres above or below the nearest part of the body
     far_away: float = 10_000.0  # metres in plan
+    plot_points: int = 100
+    plot_side: float = 3.0  # metres
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -48,13 +52,18 @@ class Outliers:
 
     def locate(self, points: NDArray[np.float64]) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
         """Which of (n, 3 or more) rows that start with x, y and z are outliers, and the side of each one."""
+        found, places = self.places(points)
+        return found, self.sides[places]
+
+    def places(self, points: NDArray[np.float64]) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
+        """Like ``locate``, with the index in ``keys`` of each outlier in place of its side."""
         if not len(self.keys):
-            return np.zeros(len(points), np.bool_), self.sides
+            return np.zeros(len(points), np.bool_), self.keys
         voxels, keys, _ = bin_points(points)
         keys = _coarsened(keys, self.level)
         places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
         found = (self.keys[places] == keys)[voxels] & ~np.isnan(points[:, 0])
-        return found, self.sides[places[voxels[found]]]
+        return found, places[voxels[found]]
 
 
 class VoxelCounts:
@@ -69,8 +78,12 @@ class VoxelCounts:
         while len(self._keys) > _MOST_VOXELS:
             self._merge(self._level + 1)
 
-    def outliers(self) -> Outliers:
-        """At least one point must have been added."""
+    def outliers(self, parts: Iterable[NDArray[np.float64]]) -> Outliers:
+        """At least one point must have been added.
+
+        Args:
+            parts: The same points, as rows that start with x, y and z. Read only if some lie far away.
+        """
         rules, total = OutlierRules(), self._counts.sum()
         while True:
             cluster = _clusters(self._keys, self._level)
@@ -90,7 +103,12 @@ class VoxelCounts:
         outlier = tiny | remote | (np.abs(above) > np.maximum(rules.far_above, away))
         sides = np.where(remote, np.where(above > 0, ABOVE, BELOW), np.sign(above) * (np.abs(above) > away))
         keys = self._keys[~body][outlier]
-        return Outliers(keys=keys, sides=sides[outlier].astype(np.int64), level=self._level, density=density)
+        found = Outliers(keys=keys, sides=sides[outlier].astype(np.int64), level=self._level, density=density)
+        possible = (remote & ~tiny & (points[~body] >= rules.plot_points))[outlier]
+        if not possible.any():
+            return found
+        plots = possible & (_widths(found, cluster[~body][outlier], parts) >= rules.plot_side)
+        return replace(found, keys=keys[~plots], sides=found.sides[~plots])
 
     def _merge(self, level: int) -> None:
         self._keys, places = np.unique(_coarsened(self._keys, level), return_inverse=True)
@@ -103,7 +121,17 @@ def outlier_mask(xyz: NDArray[np.float64]) -> NDArray[np.bool_]:
         return np.zeros(0, np.bool_)
     xyz, counts = np.ascontiguousarray(xyz, np.float64), VoxelCounts()
     counts.add(*bin_points(xyz)[1:])
-    return counts.outliers().locate(xyz)[0]
+    return counts.outliers([xyz]).locate(xyz)[0]
+
+
+def _widths(outliers: Outliers, clusters: NDArray[np.int32], parts: Iterable[NDArray[np.float64]]) -> NDArray:
+    """For each of the outliers' voxels, the shorter side in metres of its cluster's points."""
+    low, high = np.full((2, clusters.max() + 1, 2), np.nan)
+    for points in parts:
+        found, places = outliers.places(points)
+        np.fmin.at(low, clusters[places], points[found, :2])
+        np.fmax.at(high, clusters[places], points[found, :2])
+    return (high - low).min(axis=1)[clusters]
 
 
 def _coarsened(keys: NDArray[np.int64], level: int) -> NDArray[np.int64]:
@@ -149,6 +177,8 @@ def _bin(points: NDArray, table: NDArray, shift: int, voxels: NDArray, keys: NDA
 
 def _clusters(keys: NDArray[np.int64], level: int) -> NDArray[np.int32]:
     """A number for each of the sorted keys, the same for those whose voxels touch."""
+    if (np.ptp(_corners(keys), axis=0) <= SIDE * 2**level).all():  # a small tile, whose voxels all touch
+        return np.zeros(len(keys), np.int32)
     from scipy.sparse import coo_array, csgraph
 
     steps = (np.dot(way, 2 ** (np.array(_SHIFTS) + level)) for way in product((-1, 0, 1), repeat=3))

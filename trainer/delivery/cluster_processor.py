@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from importlib.metadata import version
+from itertools import chain, groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _LONGEST_RUN = 64
-"""The most files in one Dask task. It also reads the ring of files around them, so long runs waste least."""
+"""The most groups in one Dask task. It also reads the ring around them, so long runs waste least."""
 _ONE_AT_A_TIME = threading.Lock()
 """The network uses all of a worker's cores, so a second one would only take more memory."""
 
@@ -50,6 +52,10 @@ class WorkerJob:
             raise FractalgenError(
                 f"a Dask worker does not see {self.out.path}; put the files on a shared disk"
             )
+        if (installed := version("fractalgen")) != self.options.program:
+            raise FractalgenError(
+                f"a Dask worker has fractalgen {installed}; install {self.options.program} on all"
+            )
         with _ONE_AT_A_TIME:
             classifier = _loaded(self.weights, self.device, self.options.model)
             with Pipeline[InputFile](classifier, self.options.output_codes, self.out.scratch) as pipeline:
@@ -65,8 +71,12 @@ class ClusterProcessor:
         return results(self.client, (partial(self.job.scan, file) for file in files))
 
     def write(self, tasks: Sequence[FileTask], advance: Advance) -> Iterator[Written]:
-        length = min(_LONGEST_RUN, max(1, -(-len(tasks) // max(1, len(self.client.nthreads())))))
-        runs = (partial(self.job.write, tasks[at : at + length]) for at in range(0, len(tasks), length))
+        groups = [list(members) for _, members in groupby(tasks, lambda due: due.task.group)]
+        length = min(_LONGEST_RUN, max(1, -(-len(groups) // max(1, len(self.client.nthreads())))))
+        runs = (
+            partial(self.job.write, list(chain(*groups[at : at + length])))
+            for at in range(0, len(groups), length)
+        )
         points = {due.task.source: due.info.points for due in tasks}
         for written in results(self.client, runs):
             advance(sum(points[file] for file, _ in written))

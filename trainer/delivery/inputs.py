@@ -1,5 +1,6 @@
 """The input files of a delivery, and the names of their outputs."""
 
+import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from fractalgen.generator.io.classes import NOISE
 from fractalgen.generator.io.formats import files, las
 from fractalgen.generator.io.formats.las.copy import place_extras
 from fractalgen.generator.io.formats.las.crs import Crs
@@ -16,7 +18,7 @@ from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.inference.sources import crs_of
 
 _WAVEFORMS = (".WDP", ".WDZ", ".wdp", ".wdz")
-_DECOMPRESSED = "decompressed"
+_DECOMPRESSED, _HIGH_NOISE = "decompressed", "high-noise"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,19 +26,23 @@ class InputFile:
     """A point file, as a source for the pipeline.
 
     Attributes:
-        name, raster: The names in the output folder of its copy, and of its terrain model if it gets one.
+        name: That of its copy in the output folder.
+        products: The rasters that are made of it: any of "dtm", "dsm" and "chm".
         companions: The files of waveforms beside it, each with its name in the output folder.
     """
 
     path: Path
     units: str | None
     name: str
-    raster: str | None
+    products: tuple[str, ...] = ()
     companions: tuple[tuple[Path, str], ...] = ()
 
     @property
     def outputs(self) -> list[str]:
-        return [self.name, *filter(None, [self.raster]), *(name for _, name in self.companions)]
+        return [self.name, *map(self.raster_name, self.products), *(name for _, name in self.companions)]
+
+    def raster_name(self, product: str) -> str:
+        return posixpath.splitext(self.name)[0] + (".tif" if product == "dtm" else f"_{product}.tif")
 
     @property
     def crs(self) -> Crs:
@@ -49,9 +55,20 @@ class InputFile:
 
     def parts(self, folder: Path) -> Iterator[Scene]:
         """All points in metres. A LAZ leaves its records in ``folder``, so that it is decompressed once."""
-        if files.format_of(self.path) is las and (opened := LasFile(self.path)).compressed:
-            return las.unpack(opened, _saving(opened.records(), folder / _DECOMPRESSED), self.units)
-        return files.read_parts(self.path, units=self.units)
+        if files.format_of(self.path) is not las:
+            return files.read_parts(self.path, units=self.units)
+        opened = LasFile(self.path)
+        records = _saving(opened.records(), folder / _DECOMPRESSED) if opened.compressed else opened.records()
+        scenes = las.unpack(opened, records, self.units)
+        return scenes if opened.wide else _noting_high_noise(scenes, folder / _HIGH_NOISE)
+
+    def fit_noise(self, folder: Path, codes: NDArray[np.uint16]) -> None:
+        """Point formats 0 to 5 reserve code 18, so there all noise is 7, unless it came as 18."""
+        if (folder / _HIGH_NOISE).exists():
+            low, high = NOISE
+            codes[np.setdiff1d(np.flatnonzero(codes == high), np.fromfile(folder / _HIGH_NOISE, np.intp))] = (
+                low
+            )
 
     def copy(
         self, folder: Path, target: Path, codes: NDArray[np.uint16], extras: Mapping[str, NDArray]
@@ -70,29 +87,39 @@ def _saving(parts: Iterator[NDArray[np.uint8]], path: Path) -> Iterator[NDArray[
             yield part
 
 
+def _noting_high_noise(scenes: Iterator[Scene], path: Path) -> Iterator[Scene]:
+    with path.open("wb") as file:
+        start = 0
+        for scene in scenes:
+            file.write((start + np.flatnonzero(scene.codes == NOISE[-1])).tobytes())
+            start += len(scene)
+            yield scene
+
+
 def list_inputs(
-    inputs: Sequence[Path], out: Path, *, rasters: bool, units: str | None = None
+    inputs: Sequence[Path], out: Path, *, products: Sequence[str] = (), units: str | None = None
 ) -> list[InputFile]:
     """List each input once. Outputs that would collide, or land on an input, are refused."""
     listed: dict[Path, InputFile] = {}
+    resolved = out.resolve()
     for given in inputs:
         found = {given: Path(given.name)}
         if given.is_dir():
-            inner = out.resolve() != given.resolve() and out.resolve().is_relative_to(given.resolve())
+            inner = resolved != given.resolve() and resolved.is_relative_to(given.resolve())
             found = {
                 path: path.relative_to(given)
                 for path in files.point_files(given)
-                if not (inner and path.parent.resolve().is_relative_to(out.resolve()))
+                if not (inner and path.parent.resolve().is_relative_to(resolved))
             }
         if not found:
             raise FractalgenError(f"{given} holds no LAS, LAZ, PLY or text points; name a folder that does")
         for path, name in found.items():
-            listed.setdefault(path.resolve(), _input_file(path, name, rasters, units))
+            listed.setdefault(path.resolve(), _input_file(path, name, products, units))
     _refuse_clashes(listed, out)
     return sorted(listed.values(), key=lambda file: file.name)
 
 
-def _input_file(path: Path, name: Path, rasters: bool, units: str | None) -> InputFile:
+def _input_file(path: Path, name: Path, products: Sequence[str], units: str | None) -> InputFile:
     if name.name.lower().endswith(".copc.laz"):  # readers go by the name, and the copy is plain LAZ
         name = name.with_name(name.name[: -len(".copc.laz")] + name.suffix)
     beside = {suffix.lower(): suffix for suffix in _WAVEFORMS if path.with_suffix(suffix).is_file()}
@@ -100,7 +127,7 @@ def _input_file(path: Path, name: Path, rasters: bool, units: str | None) -> Inp
         path=path,
         units=units,
         name=name.as_posix(),
-        raster=name.with_suffix(".tif").as_posix() if rasters else None,
+        products=tuple(products),
         companions=tuple((path.with_suffix(s), name.with_suffix(s).as_posix()) for s in beside.values()),
     )
 

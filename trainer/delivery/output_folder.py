@@ -3,21 +3,26 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fractalgen.generator.io.formats.geotiff import Pixels
+from fractalgen.generator.io.formats.raster_crs import RasterCrs
 from fractalgen.generator.io.scene import Box
 from fractalgen.generator.io.shards.manifest import MALFORMED
+from fractalgen.generator.io.units import Units
 from fractalgen.generator.support.atomic import publish
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.generator.support.folder import Folder
 from fractalgen.trainer.delivery.inputs import InputFile
+from fractalgen.trainer.delivery.rasters import Raster
+from fractalgen.trainer.inference.relief import Relief
 from fractalgen.trainer.inference.tile import Extent
 
 STATE = ".fractalgen"
@@ -39,6 +44,7 @@ class FileInfo:
     digest: str
     points: int
     assumed: bool
+    units: Units
     extent: Extent | None
 
 
@@ -51,6 +57,7 @@ class CompletionRecord:
         source: The input's place, from ``OutputFolder.source_of``.
         adjacent: The digests of the files that gave it a buffer.
         outputs: The digest of each output, by name.
+        rasters: Those of the outputs that are rasters, by product. A file without a pixel has none.
         classes: The class map that ``evaluate`` scores the copy on by default.
         counts: The number of points by class code.
         kept: The number of points that kept their input class, by the reason.
@@ -61,6 +68,7 @@ class CompletionRecord:
     info: FileInfo
     adjacent: Sequence[str]
     outputs: Mapping[str, str]
+    rasters: Mapping[str, Raster]
     classes: str | None
     counts: Mapping[int, int]
     kept: Mapping[str, int]
@@ -93,10 +101,12 @@ class OutputFolder:
         An output that something else made or changed is refused.
         """
         stored = self.stored(file.name)
-        if all(self._holds_ours(file.outputs, stored.get("outputs", {}))):
-            with suppress(*MALFORMED):
-                if stored["settings"] == settings and stored["info"]["digest"] == digest:
-                    return _from_json(stored)
+        present = set(self._ours(file.outputs, stored.get("outputs", {})))
+        with suppress(*MALFORMED):
+            if stored["settings"] == settings and stored["info"]["digest"] == digest:
+                record = _from_json(stored)
+                unmade = {file.raster_name(name) for name in file.products if name not in record.rasters}
+                return record if set(file.outputs) <= present | unmade else None
         return None
 
     def require_same_site(self, file: InputFile, info: FileInfo) -> None:
@@ -123,11 +133,36 @@ class OutputFolder:
 
     def deliver(self, file: InputFile, temporaries: Mapping[str, Path], record: CompletionRecord) -> None:
         """Move temporary files to their names. If it is stopped, no output is left without its record."""
-        earlier = self.stored(file.name).get("outputs", {})
-        self._remove_ours(file.outputs, earlier)
-        self._store(file.name, vars(record) | {"outputs": {**earlier, **record.outputs}})
-        for name, temporary in temporaries.items():
-            self._publish(temporary, name)
+        stored = self.stored(file.name)
+        kept = {
+            name: raster for name, raster in stored.get("rasters", {}).items() if name not in file.products
+        }
+        fields = vars(record) | {"rasters": kept | dict(record.rasters)}
+        self._replace(file.name, fields, file.outputs, temporaries)
+
+    def rasters(self) -> Iterator[tuple[str, Raster]]:
+        """Each raster that any run has left here, with its product."""
+        records = self.path / STATE / _RECORDS
+        for path in filter(Path.is_file, records.rglob("*.json")):
+            with suppress(*MALFORMED):
+                stored = self.stored(path.relative_to(records).as_posix().removesuffix(".json"))
+                yield from (
+                    (product, raster)
+                    for product, raster in _rasters(stored["rasters"]).items()
+                    if (self.path / raster.name).exists()
+                )
+
+    def write_set(self, key: str, contents: Mapping[str, bytes]) -> None:
+        """Write some small files that belong to no one input, in place of the last set with this key."""
+        earlier = self.stored(key).get("outputs", {})
+        digests = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
+        present = [name for name in earlier if (self.path / name).is_file()]
+        unedited = {name: earlier[name] for name in present if digest_of(self.path / name) == earlier[name]}
+        if unedited != digests:
+            temporaries = {name: self.scratch / name for name in contents}
+            for name, temporary in temporaries.items():
+                temporary.write_bytes(contents[name])
+            self._replace(key, {"outputs": digests}, list(unedited | digests), temporaries)
 
     def stored(self, name: str) -> dict[str, Any]:
         """The JSON of an output's record. If that is missing or damaged, the output counts as other work."""
@@ -140,32 +175,34 @@ class OutputFolder:
         except (FileNotFoundError, *MALFORMED):
             return {}
 
-    def _store(self, name: str, fields: Mapping[str, Any]) -> None:
-        content = json.dumps({"format_version": FORMAT_VERSION, **fields}, default=_to_json)
-        Folder(self.path / STATE).write(f"{_RECORDS}/{name}.json", content.encode())
-
-    def _holds_ours(self, names: Iterable[str], digests: Mapping[str, str]) -> list[bool]:
-        """Whether each output exists. One that exists without the digest that we gave it is refused."""
-        found = []
-        for name in names:
-            path = self.path / name
-            found.append(os.path.lexists(path))
-            if found[-1] and (name not in digests or not path.is_file()):
-                raise _other_work(path)
-            if found[-1] and digest_of(path) != digests[name]:
-                raise FractalgenError(f"{path} was edited after it was written; move it, or delete it")
-        return found
-
-    def _remove_ours(self, names: Sequence[str], digests: Mapping[str, str]) -> None:
-        """The outputs are checked again, since hours may have passed after the scan."""
-        for name in compress(names, self._holds_ours(names, digests)):
+    def _replace(
+        self, key: str, fields: Mapping[str, Any], names: Sequence[str], temporaries: Mapping[str, Path]
+    ) -> None:
+        """Remove the outputs of these names, write the record ``key``, and put the new outputs in place."""
+        earlier = self.stored(key).get("outputs", {})
+        for name in self._ours(names, earlier):  # checked again, since the scan may be hours ago
             (self.path / name).unlink()
+        fields = {"format_version": FORMAT_VERSION, **fields, "outputs": earlier | fields["outputs"]}
+        Folder(self.path / STATE).write(
+            f"{_RECORDS}/{key}.json", json.dumps(fields, default=_to_json).encode()
+        )
+        for name, temporary in temporaries.items():
+            try:
+                publish(temporary, self.path / name, overwrite=False)
+            except FileExistsError as error:
+                raise _other_work(self.path / name) from error
 
-    def _publish(self, temporary: Path, name: str) -> None:
-        try:
-            publish(temporary, self.path / name, overwrite=False)
-        except FileExistsError as error:
-            raise _other_work(self.path / name) from error
+    def _ours(self, names: Iterable[str], digests: Mapping[str, str]) -> list[str]:
+        """The outputs that exist. One that has not the digest that we gave it is refused."""
+        present = [name for name in names if os.path.lexists(self.path / name)]
+        for name in present:
+            if name not in digests or not (self.path / name).is_file():
+                raise _other_work(self.path / name)
+            if digest_of(self.path / name) != digests[name]:
+                raise FractalgenError(
+                    f"{self.path / name} was edited after it was written; move it, or delete it"
+                )
+        return present
 
 
 def _other_work(path: Path) -> FractalgenError:
@@ -182,8 +219,19 @@ def _to_json(value: Any) -> Any:
 
 def _from_json(fields: dict[str, Any]) -> CompletionRecord:
     if extent := fields["info"]["extent"]:
+        cell, first, heights = (extent["relief"][name] for name in ("cell", "first", "heights"))
+        relief = Relief(cell=cell, first=np.array(first), heights=np.array(heights, np.float32))
         arrays = {"bounds": Box(*extent["bounds"]), "lowest": list(map(np.array, extent["lowest"]))}
-        extent = Extent(**extent | arrays)
-    info = FileInfo(**fields["info"] | {"extent": extent})
+        extent = Extent(**extent | arrays | {"relief": relief})
+    info = FileInfo(**fields["info"] | {"extent": extent, "units": Units(**fields["info"]["units"])})
     counts = {int(code): count for code, count in fields["counts"].items()}
-    return CompletionRecord(**fields | {"info": info, "counts": counts})
+    return CompletionRecord(
+        **fields | {"info": info, "counts": counts, "rasters": _rasters(fields["rasters"])}
+    )
+
+
+def _rasters(fields: dict[str, Any]) -> dict[str, Raster]:
+    return {
+        product: Raster(name, Pixels(*pixels), cell, RasterCrs(*map(sys.intern, crs)))
+        for product, (name, pixels, cell, crs) in fields.items()
+    }

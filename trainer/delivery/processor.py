@@ -2,21 +2,29 @@
 
 import hashlib
 import shutil
+import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
+from itertools import groupby
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.io.formats.geotiff import Grid, RasterWriter, new_raster
+from fractalgen.generator.io.formats.geotiff import Pixels
+from fractalgen.generator.io.formats.raster_crs import raster_crs
+from fractalgen.generator.io.scene import Box
+from fractalgen.generator.support.atomic import write_error
 from fractalgen.generator.support.console import Advance, warn
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.delivery.inputs import InputFile
 from fractalgen.trainer.delivery.output_folder import CompletionRecord, FileInfo, OutputFolder, digest_of
+from fractalgen.trainer.delivery.rasters import GroupRasters, Raster, point_kinds, require_fit
 from fractalgen.trainer.inference.neighbours import Task
 from fractalgen.trainer.inference.output_codes import OutputCodes
 from fractalgen.trainer.inference.pipeline import Pipeline
@@ -34,6 +42,8 @@ class Options:
     Attributes:
         model: The digest of the weights.
         classes: As in ``CompletionRecord``.
+        cells: The side of a pixel, in each file's own unit, by product.
+        high_noise: Whether code 18 is written as it is, even to a point format that reserves it.
     """
 
     model: str
@@ -42,10 +52,11 @@ class Options:
     units: str | None
     confidence: bool
     hag: bool
-    dtm: float | None
+    cells: Mapping[str, float]
+    high_noise: bool
     program: str = version("fractalgen")
 
-    @property
+    @cached_property
     def digest(self) -> str:
         return hashlib.sha256(repr(self).encode()).hexdigest()
 
@@ -60,6 +71,17 @@ class FileTask(NamedTuple):
     task: Task[InputFile]
     info: FileInfo
     adjacent: list[str]
+
+    def pixels(self, cells: Mapping[str, float]) -> dict[str, Pixels]:
+        """Those of the file's rasters, by product."""
+        if not self.info.extent:
+            return {}
+        metres = self.info.units.horizontal
+        bounds, seams = (
+            Box(*(edge / metres for edge in box)) for box in (self.info.extent.bounds, self.task.seams)
+        )
+        found = {product: Pixels.over(bounds, cell, seams) for product, cell in cells.items()}
+        return {product: pixels for product, pixels in found.items() if all(pixels.shape)}
 
 
 class Failure(NamedTuple):
@@ -87,60 +109,106 @@ class TileProcessor:
     def write(self, tasks: Sequence[FileTask], advance: Advance | None = None) -> Iterator[Written]:
         """Write the outputs of each task in turn."""
         self.pipeline.schedule([due.task for due in tasks])
-        for due in tasks:
-            try:
-                with self.pipeline.turn(due.task) as tile:
-                    result: CompletionRecord | Failure = self._write(due, tile, advance)
-            except (FractalgenError, OSError) as error:
-                result = _failure(due.task.source, error)
-            yield due.task.source, result
+        for _, members in groupby(tasks, lambda due: due.task.group):
+            with self._rasters(group := list(members)) as rasters:
+                for due in group:
+                    try:
+                        with self.pipeline.turn(due.task) as tile:
+                            result: CompletionRecord | Failure = self._write(due, tile, rasters, advance)
+                    except (FractalgenError, OSError) as error:
+                        result = _failure(due.task.source, error)
+                    yield due.task.source, result
 
     def _scan(self, file: InputFile) -> FileInfo | CompletionRecord:
         digest = digest_of(file.path)
         if record := self.out.finished(file, self.options.digest, digest):
             return record
         file.require_room(self.options.extras)
-        tile = self.pipeline.scan(file)
-        assumed = not file.crs.readable and file.units is None and tile.count > 0
-        info = FileInfo(digest=digest, points=tile.count, assumed=assumed, extent=tile.extent)
+        tile, crs = self.pipeline.scan(file), file.crs
+        assumed = not crs.readable and file.units is None and tile.count > 0
+        units = crs.units(file.units)
+        info = FileInfo(digest=digest, points=tile.count, assumed=assumed, units=units, extent=tile.extent)
         self.out.require_same_site(file, info)
+        if tile.extent:
+            require_fit(tile.extent, self.options.cells, units)
         return info
 
-    def _write(self, due: FileTask, tile: Tile, advance: Advance | None) -> CompletionRecord:
-        options, file, crs = self.options, due.task.source, due.task.source.crs
-        temporaries, units = {file.name: tile.folder / "copy"}, crs.units(file.units)
-        raster: AbstractContextManager[RasterWriter | None] = nullcontext()
-        if file.raster and options.dtm and tile.extent:
-            temporaries[file.raster] = tile.folder / "raster"
-            grid = Grid.over(tile.extent.bounds, options.dtm, units, file.path)
-            raster = new_raster(temporaries[file.raster], grid, crs.definition)
-        with raster as opened:
-            codes, _, confidence, heights = self.pipeline.classify(
-                due.task, confidence=options.confidence, heights=options.hag, raster=opened, advance=advance
-            )
+    @contextmanager
+    def _rasters(self, group: Sequence[FileTask]) -> Iterator[GroupRasters | None]:
+        cells = self.options.cells
+        if not cells:
+            yield None
+            return
+        wanted = (
+            (product, cells[product] * due.info.units.horizontal, pixels)
+            for due in group
+            for product, pixels in due.pixels(cells).items()
+        )
+        kinds = point_kinds(self.pipeline.classifier.classes, self.options.output_codes)
+        with tempfile.TemporaryDirectory(dir=self.out.scratch) as folder:
+            yield GroupRasters(wanted, group[0].task.survey, kinds, Path(folder))
+
+    def _write(
+        self, due: FileTask, tile: Tile, drawn: GroupRasters | None, advance: Advance | None
+    ) -> CompletionRecord:
+        options, file, units = self.options, due.task.source, due.info.units
+        found = self.pipeline.classify(
+            due.task,
+            confidence=options.confidence,
+            heights=options.hag,
+            on_block=drawn.add if drawn else None,
+            advance=advance,
+        )
+        codes, heights, temporaries, rasters = found.codes, found.heights, dict[str, Path](), {}
+        if not options.high_noise:
+            file.fit_noise(tile.folder, codes)
         if heights is not None:
             heights /= units.vertical
-        extras = {name: v for name, v in {CONFIDENCE: confidence, HEIGHT: heights}.items() if v is not None}
-        file.copy(tile.folder, temporaries[file.name], codes, extras)
-        for index, (path, name) in enumerate(file.companions):
-            temporaries[name] = shutil.copyfile(path, tile.folder / f"companion{index}")
+        extras = {
+            name: v for name, v in {CONFIDENCE: found.confidence, HEIGHT: heights}.items() if v is not None
+        }
+        with self._temporary(file.name, tile, temporaries) as temporary:
+            file.copy(tile.folder, temporary, codes, extras)
+        for path, name in file.companions:
+            with self._temporary(name, tile, temporaries) as temporary:
+                shutil.copyfile(path, temporary)
+        for product, pixels in due.pixels(options.cells).items():
+            assert drawn
+            crs = raster_crs(file.crs.definition, units.vertical, datum=product != "chm")
+            rasters[product] = Raster(file.raster_name(product), pixels, options.cells[product], crs)
+            with self._temporary(rasters[product].name, tile, temporaries) as temporary:
+                drawn.write(product, rasters[product], units, temporary)
         if digest_of(file.path) != due.info.digest:
             raise FractalgenError(f"{file.path} changed while it was classified; run the command again")
-        counts = _count(codes)
-        if (options.hag or options.dtm) and counts and options.output_codes.ground not in counts:
-            warn(f"{file.path} has no ground points, so its terrain and heights may be empty")
+        counts, alone = _count(codes), not due.task.adjacent
+        if (options.hag or options.cells) and alone and counts and options.output_codes.ground not in counts:
+            warn(f"{file.path} has no ground points, so it has no terrain and no heights above it")
         record = CompletionRecord(
             settings=options.digest,
             source=self.out.source_of(file),
             info=due.info,
             adjacent=due.adjacent,
             outputs={name: digest_of(temporary) for name, temporary in temporaries.items()},
+            rasters=rasters,
             classes=options.classes,
             counts=counts,
             kept=dict(tile.kept),
         )
         self.out.deliver(file, temporaries, record)
         return record
+
+    @contextmanager
+    def _temporary(self, name: str, tile: Tile, temporaries: dict[str, Path]) -> Iterator[Path]:
+        """Add a temporary file for an output. An error in writing it names the output."""
+        temporary = temporaries[name] = tile.folder / f"output{len(temporaries)}"
+        try:
+            yield temporary
+        except OSError as error:
+            if error.filename not in (None, str(temporary)) and error.filename2 is None:
+                raise
+            raise write_error(self.out.path / name, error) from error
+        except FractalgenError as error:
+            raise FractalgenError(str(error).replace(str(temporary), str(self.out.path / name))) from error
 
 
 def _count(codes: NDArray[np.uint16]) -> dict[int, int]:

@@ -19,7 +19,8 @@ class Report:
         counts: The number of points by class code, over the files written and those skipped.
         kept: The number of those points that kept their input class, by the reason.
         written, skipped: Classified copies that were made, and that were already finished.
-        failures: One line for each file that has no copy.
+        mosaics: The VRT files of the rasters.
+        failures: One line for each file that has no copy, and each mosaic that could not be written.
     """
 
     names: Mapping[int, str]
@@ -27,6 +28,7 @@ class Report:
     kept: Counter[str] = field(default_factory=Counter)
     written: list[Path] = field(default_factory=list)
     skipped: list[Path] = field(default_factory=list)
+    mosaics: list[Path] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
 
     def add(self, record: CompletionRecord) -> None:
@@ -41,6 +43,7 @@ class Report:
         if self.kept:
             lines.append(f"{self.kept.total():,} points kept their input class; --keep none classifies them:")
             lines += [f"{count:>15,}  {reason}" for reason, count in self.kept.most_common()]
+        lines += [f"mosaic: {path}" for path in self.mosaics]
         tally = f"{len(self.written):,} written, {len(self.skipped):,} skipped, {len(self.failures):,} failed"
         return "\n".join([*lines, f"{total:,} points; files: {tally}"])
 

@@ -1,45 +1,67 @@
-"""Which tiles are neighbours, what they share, and the order in which they are classified."""
+"""Which tiles are classified together, which are neighbours, and in what order they are taken."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import nan
 from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fractalgen.generator.io.scene import Box
+from fractalgen.trainer.inference.sites import Boxes, Pairs, near_pairs, partners, seams, sites
 from fractalgen.trainer.inference.sources import PointSource
 from fractalgen.trainer.inference.tile import Extent, origin_of
 
 SourceT = TypeVar("SourceT", bound=PointSource)
 
-_MOST_OVERLAP = 0.6
-"""Files that share more of the smaller one's bounds are copies, epochs or unrelated, and not tiles."""
+GROUP_POINTS = 2**22
+"""Tiles are classified as one up to this many points, since a small tile's buffer would outweigh it."""
+NO_SEAMS = Box(nan, nan, nan, nan)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Survey:
-    """What a connected group of neighbours shares: its grids' (3,) origin, and its points a square metre."""
+    """What the tiles of a site share: its grids' (3,) origin, and its points a square metre."""
 
     origin: NDArray[np.float64] = field(default_factory=lambda: np.zeros(3))
     density: float = 0.0
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Task(Generic[SourceT]):
-    """A tile to classify.
+@dataclass(frozen=True, kw_only=True)
+class TileGroup(Generic[SourceT]):
+    """A tile, or some small ones, whose points go through the network and the terrain stage together.
+
+    A group is known by its first tile, so it is the same after a journey to a Dask worker.
 
     Attributes:
-        neighbours: The tiles near enough for the model to look at their lowest points.
-        adjacent: Those of them whose points make up this tile's buffer.
+        bounds: Those of all its points; None if the network has nothing to see.
+    """
+
+    first: SourceT
+    sources: Sequence[SourceT] = field(compare=False)
+    bounds: Box | None = field(compare=False, default=None)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Task(Generic[SourceT]):
+    """A tile to classify. The tasks of a group follow each other.
+
+    Attributes:
+        neighbours: The groups near enough for the model to look at their lowest points.
+        buffers: Those of them whose points make up this group's buffer.
+        adjacent: The tiles that lie within a buffer's width of this one, in whichever group.
+        seams: The lines at which it meets other tiles; NaN on a side that has none.
     """
 
     source: SourceT
-    extent: Extent | None = None
+    group: TileGroup[SourceT]
     survey: Survey = field(default_factory=Survey)
-    neighbours: Sequence[SourceT] = ()
+    neighbours: Sequence[TileGroup[SourceT]] = ()
+    buffers: Sequence[TileGroup[SourceT]] = ()
     adjacent: Sequence[SourceT] = ()
+    seams: Box = NO_SEAMS
 
 
 def plan_tasks(
@@ -48,57 +70,66 @@ def plan_tasks(
     """A task for each tile, ordered so that tiles that are near in space are near in the list.
 
     Args:
-        buffer, reach: The metres within which a tile is adjacent, and within which it is a neighbour.
+        buffer, reach: The metres within which a tile is adjacent, and within which a group is a neighbour.
     """
     by_crs: dict[str, dict[SourceT, Extent]] = defaultdict(dict)
+    tasks = []
     for source, extent in extents.items():
         if extent:
             by_crs[extent.crs][source] = extent
-    empty = [Task(source=source) for source, extent in extents.items() if not extent]
-    return empty + [task for tiles in by_crs.values() for task in _tasks(tiles, buffer, reach)]
+        else:
+            tasks.append(Task(source=source, group=TileGroup(first=source, sources=[source])))
+    for tiles in by_crs.values():
+        sources, found = list(tiles), list(tiles.values())
+        boxes = np.array([extent.bounds for extent in found], np.float64)
+        for site in sites(found, boxes, near_pairs(boxes, buffer)):
+            # The order of points reaches the network's sums, so it must not depend on the tiles' names.
+            members = site[np.lexsort(boxes[site].T)]
+            tasks += _tasks({sources[at]: found[at] for at in members}, boxes[members], buffer, reach)
+    return tasks
 
 
-def _tasks(tiles: Mapping[SourceT, Extent], buffer: float, reach: float) -> Iterator[Task[SourceT]]:
-    from scipy.sparse import coo_array, csgraph
-
+def _tasks(
+    tiles: Mapping[SourceT, Extent], boxes: Boxes, buffer: float, reach: float
+) -> Iterator[Task[SourceT]]:
     sources, extents = list(tiles), list(tiles.values())
-    boxes = np.array([extent.bounds for extent in extents])
-    near = [np.flatnonzero(_beside(boxes, Box(*box), reach)) for box in boxes]
-    ends = (np.repeat(np.arange(len(near)), [len(others) for others in near]), np.concatenate(near))
-    graph = coo_array((np.ones(len(ends[0])), ends), shape=(len(near), len(near)))
-    count, groups = csgraph.connected_components(graph, directed=False)
-    for members in (np.flatnonzero(groups == group) for group in range(count)):
-        grouped = [extents[at] for at in members]
-        survey = Survey(
-            origin=origin_of([extent.lowest for extent in grouped]),
-            density=sum(extent.points for extent in grouped) / sum(extent.area for extent in grouped),
-        )
-        for at in _by_place(members, boxes):
-            # The buffer's order reaches the network's sums, so it must not depend on the tiles' names.
-            others = near[at][np.lexsort(boxes[near[at]].T)]
-            adjacent = others[_beside(boxes[others], extents[at].bounds, buffer)]
+    points, pairs = np.array([extent.points for extent in extents]), near_pairs(boxes, buffer)
+    survey = Survey(
+        origin=origin_of([extent.lowest for extent in extents]),
+        density=int(points.sum()) / sum(extent.area for extent in extents),
+    )
+    adjacent, lines = partners(pairs, len(boxes)), seams(boxes, pairs, survey.density).tolist()
+    members = _by_place(np.arange(len(boxes)), boxes, points)
+    bounds = np.array([[*boxes[own, :2].min(axis=0), *boxes[own, 2:].max(axis=0)] for own in members])
+    groups = [
+        TileGroup(first=sources[own[0]], sources=[sources[at] for at in own], bounds=Box(*box))
+        for own, box in zip(members, bounds.tolist(), strict=True)
+    ]
+
+    def paired(pairs: Pairs) -> list[list[TileGroup[SourceT]]]:
+        return [[groups[other] for other in others] for others in partners(pairs, len(groups))]
+
+    around = (paired(near_pairs(bounds, distance)) for distance in (reach, buffer))
+    for own, group, neighbours, buffers in zip(members, groups, *around, strict=True):
+        for at in own:
             yield Task(
                 source=sources[at],
-                extent=extents[at],
+                group=group,
                 survey=survey,
-                neighbours=[sources[other] for other in others],
-                adjacent=[sources[other] for other in adjacent],
+                neighbours=neighbours,
+                buffers=buffers,
+                adjacent=[sources[other] for other in adjacent[at]],
+                seams=Box(*lines[at]),
             )
 
 
-def _beside(boxes: NDArray[np.float64], box: Box, distance: float) -> NDArray[np.bool_]:
-    """Which of (n, 4) boxes come within a distance of a box without lying mostly on it."""
-    shared = np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2])  # a gap where negative
-    areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
-    smaller = np.minimum(areas, (box.east - box.west) * (box.north - box.south))
-    stacked = (shared >= 0).all(axis=1) & (shared.prod(axis=1) >= _MOST_OVERLAP * smaller)
-    return (shared > -distance).all(axis=1) & ~stacked
-
-
-def _by_place(members: NDArray[np.intp], boxes: NDArray[np.float64]) -> list[int]:
-    """Halve the longer side again and again, so that any run of the result is a compact patch."""
-    if len(members) <= 1:
-        return members.tolist()
+def _by_place(members: NDArray[np.intp], boxes: Boxes, points: NDArray[np.int64]) -> list[list[int]]:
+    """Halve the longer side until each part is a group, so that any run of the result is a compact patch."""
+    if len(members) == 1 or points[members].sum() <= GROUP_POINTS:
+        return [members.tolist()]
     corners = boxes[members, :2]
-    members = members[np.argsort(corners[:, np.ptp(corners, axis=0).argmax()], kind="stable")]
-    return [at for half in np.array_split(members, 2) for at in _by_place(half, boxes)]
+    along = corners[:, np.ptp(corners, axis=0).argmax()]
+    order, quarter = np.argsort(along, kind="stable"), len(members) // 4
+    steps = np.diff(along[order])[quarter : len(members) - 1 - quarter]
+    halves = np.split(members[order], [quarter + 1 + int(steps.argmax())])  # between two rows of a grid
+    return [group for half in halves for group in _by_place(half, boxes, points)]

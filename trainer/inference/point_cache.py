@@ -46,14 +46,21 @@ def words(points: PackedPoints) -> NDArray[np.float64]:
     return points.view(np.float64).reshape(len(points), points.itemsize // 8)
 
 
+def concatenated(parts: Sequence[PackedPoints]) -> PackedPoints:
+    """``np.concatenate`` itself would copy field by field, and drop the padding."""
+    return np.concatenate([words(part) for part in parts]).view(parts[0].dtype)[:, 0]
+
+
 class PointCache:
-    """Points in a file. Each batch is sorted by voxel and cut into pages; an empty place has an x of NaN."""
+    """Points in a file. Each batch is sorted by voxel and cut into pages; an empty place has an x of NaN.
+
+    Any number of threads may read at once.
+    """
 
     def __init__(self, path: Path, record: np.dtype) -> None:
         self.path, self.record = path, record
         self._bounds = np.empty((2, 3, 0))  # lowest and highest, by axis, by page
         self._keys = np.empty((2, 0), np.int64)  # first and last voxel, by page
-        path.write_bytes(b"")
 
     def add(self, points: PackedPoints) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Append points, and return the sorted keys of their voxels with the points in each."""
@@ -64,7 +71,7 @@ class PointCache:
         pages = np.empty(-(-len(points) // _PAGE) * _PAGE, self.record)
         words(pages)[len(points) :] = np.nan
         _scatter(words(points), voxels, starts, words(pages))
-        with self.path.open("ab") as file:
+        with self.path.open("ab" if self._keys.size else "wb") as file:
             file.write(words(pages).data)
         firsts = np.arange(0, len(points), _PAGE)
         edges = np.array([firsts, np.minimum(firsts + _PAGE, len(points)) - 1])
@@ -114,6 +121,8 @@ class PointCache:
         return max(-self._bounds[0].min(), self._bounds[1].max())
 
     def _read(self, wanted: NDArray[np.int64]) -> Iterator[tuple[NDArray[np.int64], PackedPoints]]:
+        if not len(wanted):
+            return
         with self.path.open("rb", buffering=0) as file:
             for at in range(0, len(wanted), _PAGES_AT_ONCE):
                 pages = wanted[at : at + _PAGES_AT_ONCE]

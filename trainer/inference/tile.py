@@ -20,16 +20,20 @@ from fractalgen.trainer.inference.point_cache import (
     NO_SHIFT,
     PackedPoints,
     PointCache,
+    concatenated,
     pack,
     record_type,
+    words,
 )
 from fractalgen.trainer.inference.prefetch import prefetch
+from fractalgen.trainer.inference.relief import Relief
 
 MOST_POINTS, MOST_SQUARE_KILOMETRES, FARTHEST = 2**31, 2_000, 1e8
 CLASSIFIED_BUFFER = 16.0
 """Metres around a tile in which its neighbours' points are classified too, so that their terrains meet."""
 
 _FEW_POINTS = 10_000  # these fit however they are spread
+_JOINED_POINTS = 2**19  # of small tiles are sorted and stored at once
 _ORIGIN_RANK, _MOST_REPEATS, _ORIGIN_DECIMALS = 100, 8, 5
 _OFF_LATTICE = 0.0043  # metres; keeps cell borders off coordinates that are whole millimetres or centimetres
 
@@ -49,6 +53,7 @@ class Extent:
     points: int
     area: float
     crs: str
+    relief: Relief
 
 
 def origin_of(lowest: Sequence[Sequence[NDArray[np.float64]]]) -> NDArray[np.float64]:
@@ -63,8 +68,9 @@ def origin_of(lowest: Sequence[Sequence[NDArray[np.float64]]]) -> NDArray[np.flo
 
 def _first(xyz: NDArray[np.float64], axis: int) -> NDArray[np.float64]:
     """The first of (n, 3) points along an axis, each taken once, since overlapping tiles repeat them."""
-    distinct = np.unique(xyz.round(_ORIGIN_DECIMALS), axis=0)
-    return distinct[np.argsort(distinct[:, axis], kind="stable")[:_ORIGIN_RANK]]
+    xyz = xyz.round(_ORIGIN_DECIMALS)
+    xyz = xyz[np.lexsort([*xyz.T[::-1], xyz[:, axis]])]
+    return xyz[np.append(True, (xyz[1:] != xyz[:-1]).any(axis=1))][:_ORIGIN_RANK].copy()
 
 
 class Tile:
@@ -114,11 +120,42 @@ class Tile:
         self.rows = self.count
         self.extent = self._measure(voxels, visible, crs) if visible else None
 
+    def join(self, tiles: Iterable["Tile"]) -> None:
+        """Make this empty tile hold the points of some others, which take their rows one after another."""
+        extents, waiting, held = [], [], 0
+        for tile in tiles:
+            for points in tile.hidden.parts():
+                points["row"] += self.count
+                self.hidden.add(points)
+            for points in tile.visible.parts():
+                if held >= _JOINED_POINTS:
+                    self.visible.add(concatenated(waiting))
+                    waiting, held = [], 0
+                points["row"] += self.count
+                waiting.append(points)
+                held += len(points)
+            self.count, self.columns = self.count + tile.count, self.columns | tile.columns
+            extents += [tile.extent] if tile.extent else []
+        self.rows = self.count
+        if extents:
+            self.visible.add(concatenated(waiting))
+            points, area = sum(extent.points for extent in extents), sum(extent.area for extent in extents)
+            bounds = self.visible.bounds()
+            relief = Relief.empty(bounds, points / area)  # only planning reads it, and that is done
+            self.extent = Extent(
+                bounds=bounds,
+                lowest=self._lowest(),
+                points=points,
+                area=area,
+                crs=extents[0].crs,
+                relief=relief,
+            )
+
     def min_heights(self, origin: NDArray[np.float64]) -> MinHeightGrid:
         """The grid of the visible points, relative to an origin. Call it before a buffer is added."""
         if self._grid is None or not np.array_equal(self._grid[0], origin):
             self._grid = origin, MinHeightGrid(self._cell)
-            for points in prefetch(self.visible.parts(origin=origin)):
+            for points in self.visible.parts(origin=origin):
                 self._grid[1].add(points["xyz"])
         return self._grid[1]
 
@@ -151,7 +188,7 @@ class Tile:
 
     def _measure(self, voxels: VoxelCounts, visible: int, crs: str) -> Extent:
         """Hide the outliers, and refuse points that cannot be metres or whose rasters would not fit."""
-        outliers, codes = voxels.outliers(), self.output_codes
+        outliers, codes = voxels.outliers(map(words, self.visible.parts())), self.output_codes
         for points, sides in self.visible.remove(outliers):
             found = np.take(codes.outliers, sides - BELOW)
             points["code"] = np.where(codes.keeps(points["code"]), points["code"], found)
@@ -164,6 +201,19 @@ class Tile:
                 f"the points cover {area:,.0f} km2, over {MOST_SQUARE_KILOMETRES:,}; "
                 "check the units, or split them into tiles"
             )
-        lowest = [_first(self.visible.lowest(axis, _ORIGIN_RANK * _MOST_REPEATS), axis) for axis in range(3)]
-        area = visible / self.min_heights(origin_of([lowest])).density
-        return Extent(bounds=self.visible.bounds(), lowest=lowest, points=visible, area=area, crs=crs)
+        lowest, bounds = self._lowest(), self.visible.bounds()
+        origin, grid, relief = (
+            origin_of([lowest]),
+            MinHeightGrid(self._cell),
+            Relief.empty(bounds, outliers.density),
+        )
+        for points in self.visible.parts(origin=origin):
+            grid.add(points["xyz"])
+            relief.add(words(points), origin)
+        self._grid = origin, grid
+        return Extent(
+            bounds=bounds, lowest=lowest, points=visible, area=visible / grid.density, crs=crs, relief=relief
+        )
+
+    def _lowest(self) -> list[NDArray[np.float64]]:
+        return [_first(self.visible.lowest(axis, _ORIGIN_RANK * _MOST_REPEATS), axis) for axis in range(3)]

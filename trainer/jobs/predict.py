@@ -1,6 +1,7 @@
 """``fractalgen predict``: classify a delivery of point files."""
 
 import math
+import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -10,23 +11,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fractalgen.generator.io.classes import NOISE
 from fractalgen.generator.io.formats.files import highest_code
 from fractalgen.generator.io.units import Units
 from fractalgen.generator.support.cluster import cluster
 from fractalgen.generator.support.config import require
-from fractalgen.generator.support.console import progress
+from fractalgen.generator.support.console import progress, warn
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.generator.support.folder import Folder
 from fractalgen.generator.support.lock import locked
 from fractalgen.trainer.delivery.cluster_processor import ClusterProcessor, WorkerJob
 from fractalgen.trainer.delivery.inputs import InputFile, list_inputs
+from fractalgen.trainer.delivery.mosaics import mosaics
 from fractalgen.trainer.delivery.output_folder import STATE, CompletionRecord, FileInfo, OutputFolder
 from fractalgen.trainer.delivery.processor import Failure, FileTask, Options, TileProcessor
 from fractalgen.trainer.delivery.summary import Report, code_names
 from fractalgen.trainer.evaluation.task import default_classes
 from fractalgen.trainer.inference.blocks import Classifier
 from fractalgen.trainer.inference.model import Model
-from fractalgen.trainer.inference.output_codes import Codes, Keep, OutputCodes
+from fractalgen.trainer.inference.output_codes import Codes, Heights, Keep, OutputCodes
 from fractalgen.trainer.inference.pipeline import Pipeline, plan
 from fractalgen.trainer.inference.sources import warn_of_assumed_units
 
@@ -40,11 +43,14 @@ def predict(
     weights: str | Path = "shipped",
     keep: Keep = None,
     codes: Codes = None,
+    vegetation_heights: Heights = None,
     all_classes: bool = False,
     units: str | None = None,
     confidence: bool = False,
     hag: bool = False,
     dtm: float | None = None,
+    dsm: float | None = None,
+    chm: float | None = None,
     scheduler: str | None = None,
     device: str | None = None,
 ) -> Report:
@@ -54,23 +60,34 @@ def predict(
 
     Args:
         keep: Input codes that stay, beside the usual ones, as in [2, 6]; "none" lifts the usual ones.
-        codes: Codes to write, as in {"vegetation": 5, "water": 9}.
+        codes: Codes to write, as in {"vegetation": 5, "water": 9}, or "usgs".
+        vegetation_heights: The metres above ground at which medium and high vegetation start.
         all_classes: Also write the classes that the model is not trusted with.
         units: "m", "ft", "us-ft" or "HORIZONTAL,VERTICAL", in place of those of each file's CRS.
         confidence, hag: Add the class's probability, or the height above ground, as an extra dimension.
-        dtm: Also write the ground as a GeoTIFF with cells of this size, in each file's own units.
+        dtm, dsm, chm: Also write the ground, the highest points or the vegetation's height as GeoTIFFs and a
+            mosaic, with cells of this size in each file's own units.
         scheduler: The address of a Dask cluster whose workers see the same paths.
     """
     Units.parse(units)
-    require(dtm is None or 0 < dtm < math.inf, "--dtm", dtm, "a cell size above 0")
-    out, paths = Path(out), [Path(path) for path in ([inputs] if isinstance(inputs, str | Path) else inputs)]
+    cells = {
+        name: float(cell) for name, cell in {"dtm": dtm, "dsm": dsm, "chm": chm}.items() if cell is not None
+    }
+    for product, cell in cells.items():
+        require(0 < cell < math.inf, f"--{product}", cell, "a cell size above 0")
+    paths = [Path(path).expanduser() for path in ([inputs] if isinstance(inputs, str | Path) else inputs)]
+    out = Path(out).expanduser()
     if scheduler:  # the workers have folders of their own to start from
         out, paths = out.absolute(), [path.absolute() for path in paths]
-        weights = weights if weights == "shipped" else Path(weights).absolute()
-    files = list_inputs(paths, out, rasters=dtm is not None, units=units)
+        weights = weights if weights == "shipped" else Path(weights).expanduser().absolute()
+    files = list_inputs(paths, out, products=list(cells), units=units)
     classifier = Classifier.load(weights, "cpu" if scheduler else device)
-    output_codes = OutputCodes.of(
-        classifier.classes, classifier.trusted, keep=keep, codes=codes, all_classes=all_classes
+    output_codes = OutputCodes.for_weights(
+        classifier.weights,
+        keep=keep,
+        codes=codes,
+        all_classes=all_classes,
+        vegetation_heights=vegetation_heights,
     )
     _require_room(files, output_codes)
     options = Options(
@@ -80,7 +97,8 @@ def predict(
         units=units,
         confidence=confidence,
         hag=hag,
-        dtm=dtm,
+        cells=cells,
+        high_noise=NOISE[-1] not in output_codes.noise or str(NOISE[-1]) in re.findall(r"\d+", str(codes)),
     )
     folder, report = OutputFolder(out), Report(names=code_names(output_codes))
     with ExitStack() as stack:
@@ -98,7 +116,8 @@ def predict(
             FileTask(task, infos[task.source], sorted(infos[file].digest for file in task.adjacent))
             for task in plan({file: info.extent for file, info in infos.items()}, classifier)
         ]
-        _write(processor, tasks, records, out, report)
+        _write(processor, tasks, records, cells, out, report)
+        _write_mosaics(folder, list(cells), report)
     report.failures.sort()
     return report
 
@@ -150,6 +169,8 @@ def _scan(
             case FileInfo() as info:
                 infos[file] = info
     warn_of_assumed_units([file.path for file, info in infos.items() if info.assumed])
+    for file in (file for file, info in infos.items() if not info.points):
+        warn(f"{file.path} has no points; it is copied as it is")
     return infos, records
 
 
@@ -157,21 +178,42 @@ def _write(
     processor: Processor,
     tasks: Sequence[FileTask],
     records: Mapping[InputFile, CompletionRecord],
+    cells: Mapping[str, float],
     out: Path,
     report: Report,
 ) -> None:
-    """Skip each finished file unless an adjacent one is new or changed, and classify the rest."""
+    """Skip the files whose records still hold, and classify the rest."""
     unfinished = []
     for due in tasks:
-        if (record := records.get(due.task.source)) and set(due.adjacent) <= set(record.adjacent):
+        if (record := records.get(due.task.source)) and _still_holds(record, due, cells):
             report.skipped.append(out / due.task.source.name)
             report.add(record)
         else:
             unfinished.append(due)
-    with progress("classifying points", sum(due.info.points for due in unfinished)) as advance:
+    groups = {due.task.group for due in unfinished}
+    points = sum(due.info.points for due in tasks if due.task.group in groups)
+    with progress("classifying points", points) as advance:
         for file, result in processor.write(unfinished, advance):
             if isinstance(result, Failure):
                 report.failures.append(result.message)
             else:
                 report.written.append(out / file.name)
                 report.add(result)
+
+
+def _still_holds(record: CompletionRecord, due: FileTask, cells: Mapping[str, float]) -> bool:
+    """It does unless an adjacent file is new or changed, or a new tile further off has moved a seam."""
+    now, then = set(due.adjacent), set(record.adjacent)
+    made = {product: raster.pixels for product, raster in record.rasters.items() if product in cells}
+    return now < then or (now == then and due.pixels(cells) == made)
+
+
+def _write_mosaics(out: OutputFolder, products: Sequence[str], report: Report) -> None:
+    rasters = list(out.rasters()) if products else []
+    for product in products:
+        contents = mosaics(product, (raster for kind, raster in rasters if kind == product))
+        try:
+            out.write_set(f"{product}.vrt", contents)
+            report.mosaics += [out.path / name for name in contents]
+        except (FractalgenError, OSError) as error:
+            report.failures.append(str(error))

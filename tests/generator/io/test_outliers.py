@@ -14,3 +14,11 @@ def test_only_the_points_apart_from_a_cloud_are_outliers(side):
 
 def test_an_empty_cloud_has_none():
     assert outlier_mask(np.empty((0, 3))).shape == (0,)
+
+
+def test_a_far_plot_is_no_outlier_and_points_that_lost_their_position_are():
+    rng = np.random.default_rng(0)
+    survey = rng.uniform(0, [150, 150, 5], (200_000, 3)) + np.array([5e5, 6e6, 100])
+    plot = rng.uniform(0, [25, 25, 5], (8000, 3)) + np.array([5.5e5, 6e6, 400])
+    lost = rng.uniform(0, [0, 0, 20], (8000, 3))
+    assert np.array_equal(np.flatnonzero(outlier_mask(np.vstack([lost, plot, survey]))), np.arange(8000))

@@ -12,7 +12,7 @@ def touch(folder, *names):
 
 def test_outputs_keep_their_places_and_earlier_outputs_are_no_inputs(tmp_path):
     touch(tmp_path, "a.LAZ", "north/a.laz", "b.copc.laz", "out/a.LAZ")
-    files = list_inputs([tmp_path, tmp_path / "a.LAZ"], tmp_path / "out", rasters=True)
+    files = list_inputs([tmp_path, tmp_path / "a.LAZ"], tmp_path / "out", products=["dtm"])
     assert [file.outputs for file in files] == [
         ["a.LAZ", "a.tif"],
         ["b.laz", "b.tif"],
@@ -31,4 +31,4 @@ def test_outputs_keep_their_places_and_earlier_outputs_are_no_inputs(tmp_path):
 def test_an_output_on_an_input_or_on_another_output_is_refused(tmp_path, names, out, message):
     touch(tmp_path, *names)
     with pytest.raises(FractalgenError, match=message):
-        list_inputs([tmp_path / name for name in names], tmp_path / out, rasters=True)
+        list_inputs([tmp_path / name for name in names], tmp_path / out, products=["dtm"])

@@ -1,17 +1,16 @@
-from functools import partial
-
 import numpy as np
 import pytest
 import rasterio
 
 from fractalgen.generator.io.classes import ClassMap
-from fractalgen.generator.io.formats.geotiff import Grid, new_raster
+from fractalgen.generator.io.formats.geotiff import Pixels
+from fractalgen.generator.io.formats.raster_crs import raster_crs
 from fractalgen.generator.io.scene import Scene
 from fractalgen.generator.io.units import Units
+from fractalgen.trainer.delivery.rasters import GroupRasters, Raster
 from fractalgen.trainer.inference import terrain
 from fractalgen.trainer.inference.neighbours import Survey
 from fractalgen.trainer.inference.output_codes import OutputCodes
-from fractalgen.trainer.inference.pipeline import _write_raster
 from fractalgen.trainer.inference.tile import Tile, origin_of
 
 
@@ -22,9 +21,10 @@ def follow(folder, xyz, codes, doubtful=False):
     survey = Survey(origin=origin_of([tile.extent.lowest]), density=tile.count / tile.extent.area)
     ground = ((codes == 2) * np.where(doubtful, 0.6, 1)).astype(np.float32)
     blocks = [(Scene(xyz=xyz, codes=codes, columns={"row": np.arange(len(xyz))}), np.c_[ground, 1 - ground])]
-    with new_raster(folder / "a.tif", Grid.over(tile.extent.bounds, 1.0, Units(), "a"), None) as raster:
-        write = partial(_write_raster, raster, survey.origin)
-        heights = terrain.label_tile(tile, survey, blocks, heights=True, on_block=write).heights
+    pixels = Pixels.over(tile.extent.bounds, 1.0)
+    drawn = GroupRasters([("dtm", 1.0, pixels)], survey, np.zeros(0, np.uint8), folder)
+    heights = terrain.label_tile(tile, survey, blocks, heights=True, on_block=drawn.add).heights
+    drawn.write("dtm", Raster("a.tif", pixels, 1.0, raster_crs(None, 1.0)), Units(), folder / "a.tif")
     with rasterio.open(folder / "a.tif") as model:
         rows, columns = np.indices(model.shape) + 0.5
         return heights, model.read(1, masked=True), model.bounds.left + columns, model.bounds.top - rows

@@ -19,7 +19,7 @@ from fractalgen.generator.support.folder import Folder
 from fractalgen.generator.support.lock import locked
 from fractalgen.trainer.delivery.inputs import InputFile
 from fractalgen.trainer.delivery.output_folder import STATE
-from fractalgen.trainer.inference import pipeline
+from fractalgen.trainer.inference import neighbours, pipeline
 from fractalgen.trainer.jobs.predict import classify, predict
 from fractalgen.trainer.weights.format import Weights
 
@@ -136,7 +136,9 @@ def test_noise_withheld_points_and_foreign_codes_stay(tmp_path, scene, expected)
 
 
 @pytest.mark.parametrize("overlap", [0.0, 10.0])
-def test_tiles_leave_no_seam_in_classes_or_terrain(tmp_path, scene, expected, overlap):
+@pytest.mark.parametrize("together", [0, neighbours.GROUP_POINTS])
+def test_tiles_leave_no_seam_in_classes_or_terrain(tmp_path, scene, expected, monkeypatch, overlap, together):
+    monkeypatch.setattr(neighbours, "GROUP_POINTS", together)
     tiles = cut_in_four(tmp_path / "in", scene, overlap)
     predict([tmp_path / "in"], tmp_path / "out", dtm=1.0)
     predict([write(tmp_path / "whole.laz", scene)], tmp_path / "out", dtm=1.0)
@@ -155,19 +157,23 @@ def test_tiles_leave_no_seam_in_classes_or_terrain(tmp_path, scene, expected, ov
 
 def test_two_runs_a_full_disk_and_a_cluster_give_the_same_bytes(tmp_path, scene, monkeypatch):
     cut_in_four(tmp_path / "in", small(scene))
+    monkeypatch.setattr(neighbours, "GROUP_POINTS", 0.8 * len(small(scene)))
     decoded, parts = [], InputFile.parts
     monkeypatch.setattr(InputFile, "parts", lambda self, folder: decoded.append(1) or parts(self, folder))
 
     def run(name, **options):
         decoded.clear()
-        assert len(predict([tmp_path / "in"], tmp_path / name, hag=True, dtm=1.0, **options).written) == 4
+        assert (
+            len(predict([tmp_path / "in"], tmp_path / name, hag=True, dtm=1.0, chm=1.0, **options).written)
+            == 4
+        )
         return contents(tmp_path / name)
 
     first = run("first")
     assert len(decoded) == 4
     monkeypatch.setattr(pipeline, "KEPT_BYTES", 0)
     assert run("cramped") == first
-    assert 4 < len(decoded) <= 12
+    assert 4 < len(decoded) <= 16
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
     with LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **settings) as cluster:
         assert run("spread", scheduler=cluster.scheduler_address) == first
