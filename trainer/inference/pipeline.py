@@ -106,6 +106,7 @@ class Pipeline(Generic[SourceT]):
                 if self._outcome is None:
                     with self._failing_together():
                         self._write_margins(task)
+                        self._joined(task.group)  # now, since it may give up the tiles that it joins
                 yield self._staged(task.source)
         finally:
             self._drop(task.source)
