@@ -1,4 +1,4 @@
-"""Points that belong to nothing: false echoes, birds, clouds, stray photons and sunken blobs. Metres."""
+"""A sensor's faults: false and lost echoes, birds, clouds, stray photons and sunken blobs. Metres."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -47,7 +47,7 @@ def low_clusters(rng: Rng, scene: Scene, land: Land) -> Scene:
 
 def false_echoes(rng: Rng, scene: Scene, land: Land) -> Scene:
     """Patches in which some of the pulses also return from under the ground."""
-    share, deepest = rng.log_uniform(0.03, 0.45), rng.log_uniform(1.5, 12)
+    share, deepest = rng.log_uniform(0.03, 0.35), rng.log_uniform(1.5, 12)
     shallowest = CLEARANCE if rng.chance(0.7) else deepest * rng.uniform(0.5, 0.9)
     radius = rng.log_uniform(2, max(land.width / 5, 3))
     rows = np.unique(np.concatenate([_patch(rng, scene, radius)[0] for _ in range(rng.count(1, 6))]))
@@ -105,11 +105,48 @@ def sunken_blobs(rng: Rng, scene: Scene, land: Land) -> Scene:
     return scene
 
 
+def interior_echoes(rng: Rng, scene: Scene, land: Land) -> Scene:
+    """Returns from the rooms behind windows and skylights, which surveys label as building.
+
+    Without them, only a bridge or the ground above false echoes would have points under it.
+    """
+    rows = np.flatnonzero(scene.codes == int(SurveyClass.BUILDING))
+    x, y, z = scene.xyz[rows].T
+    wave, ground = math.tau / rng.log_uniform(4, 40), land.levels(x, y)
+    glazed = np.sin(wave * x + rng.angle()) * np.sin(wave * y + rng.angle()) > rng.uniform(-1, 0.7)
+    entered = glazed & (z > ground + 2) & (rng.arrays.random(len(rows)) < rng.log_uniform(0.003, 0.15))
+    echoes, ground, storey = scene.take(rows[entered]), ground[entered], rng.uniform(2.7, 6)
+    height = (echoes.xyz[:, 2] - ground) * rng.arrays.random(len(echoes))
+    on_floor = rng.arrays.random(len(echoes)) < rng.uniform(0, 1)
+    echoes.xyz[:, 2] = ground + 0.3 + np.where(on_floor, height // storey * storey, height)
+    echoes.xyz[:, :2] += rng.arrays.normal(0, rng.uniform(0, 0.7), (len(echoes), 2))
+    if rng.chance(ADDED_ECHO_CHANCE):
+        counts = np.minimum(echoes.columns["number_of_returns"] + 1, 7)
+        scene.columns["number_of_returns"][rows[entered]] = counts
+        echoes.columns["number_of_returns"][:] = echoes.columns["return_number"][:] = counts
+    return concatenate([scene, echoes.take((np.abs(echoes.xyz[:, :2]) < land.width / 2).all(axis=1))])
+
+
+def dark_patches(rng: Rng, scene: Scene, land: Land) -> Scene:
+    """Wet or new asphalt that loses most pulses, so that thin returns alone do not mean water."""
+    kept, lost = np.ones(len(scene), np.bool_), rng.uniform(0.4, 0.97)
+    for _ in range(rng.count(1, 4)):
+        rows = _patch(rng, scene, rng.log_uniform(3, max(land.width / 4, 4)))[0]
+        kept[rows] = rng.arrays.random(len(rows)) > lost
+    return scene.take(kept)
+
+
 LASER: Mapping[Fault, float] = {
     high_outliers: 0.3, low_outliers: 0.4, low_clusters: 0.15, false_echoes: 0.1, birds: 0.1, cloud: 0.05,
+    interior_echoes: 0.65, dark_patches: 0.1,
 }  # fmt: skip
 """The chance of each fault in a scene."""
-PHOTON_COUNTING: Mapping[Fault, float] = {stray_photons: 0.8, false_echoes: 0.25, cloud: 0.05}
+PHOTON_COUNTING: Mapping[Fault, float] = {
+    stray_photons: 0.8,
+    false_echoes: 0.25,
+    cloud: 0.05,
+    interior_echoes: 0.5,
+}
 MATCHING: Mapping[Fault, float] = {sunken_blobs: 0.5, low_outliers: 0.2, high_outliers: 0.1, birds: 0.1}
 
 
