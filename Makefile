@@ -47,9 +47,9 @@ finetune: $(INSTALLED)
 
 # The shipped model, from nothing.
 weights: $(INSTALLED)
-	$(FRACTALGEN) build --recipe survey --scenes 6000 --config trainer/weights/scenes.toml --out runs/shipped-shards
+	$(FRACTALGEN) build --recipe survey --scenes 4800 --config trainer/weights/scenes.toml --out runs/shipped-shards
 	$(FRACTALGEN) pretrain --shards runs/shipped-shards --config trainer/weights/training.toml --out runs/shipped
-	cp runs/shipped/weights.safetensors trainer/weights/kpconv-lite.safetensors
+	cp runs/shipped/weights.safetensors trainer/weights/voxel-unet.safetensors
 
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist loadfile

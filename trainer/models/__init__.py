@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from fractalgen.trainer.models.base import Backbone
 
 BACKBONES = (
-    "kpconv-lite",
     "voxel-unet",
+    "kpconv-lite",
     "kpconv",
     "kpconv-deform",
     "point-transformer",

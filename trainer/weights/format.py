@@ -23,7 +23,7 @@ from fractalgen.trainer.models import backbone_class
 
 FORMAT_VERSION = 1
 WEIGHTS = "weights.safetensors"
-SHIPPED = Path(__file__).parent / "kpconv-lite.safetensors"
+SHIPPED = Path(__file__).parent / "voxel-unet.safetensors"
 
 _KEY = "fractalgen"
 _BY_FEATURE = "by_feature."
