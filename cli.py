@@ -170,13 +170,13 @@ def inspect(shards: str, verify: bool, as_json: bool) -> None:
 
 
 @main.command()
-@click.argument("source", metavar="SHARDS|FILE")
+@click.argument("source", metavar="SHARDS|FILE|DIR")
 @click.option("--scene", type=int, help="Draw this scene in three views, not a contact sheet.")
 @click.option("--reference", type=_FILE, help="Draw where FILE's classes differ from this file's.")
 @click.option("--out", required=True, type=_PATH, metavar="FILE.png")
 @_units
 def show(**options: Any) -> None:
-    """Draw shards or a point file."""
+    """Draw shards, a point file or a folder of tiles."""
     from fractalgen.generator.plot import show
 
     show(**options)

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from plyfile import PlyData
 
 from fractalgen.generator.io.classes import ClassMap
 from fractalgen.generator.io.formats import files, las
@@ -21,7 +20,6 @@ from fractalgen.generator.io.scene import Scene
 
 DENSITY = 48.0  # points/m2, as in DALES
 CLASSES = ClassMap.parse("ground=2 vegetation=5")
-PLYFILE_POINTS = 100_000  # it parses ASCII a line at a time, so it gets a short file
 
 
 def survey(points: int) -> Scene:
@@ -82,10 +80,9 @@ def tables(folder: Path, points: int) -> None:
     rows = np.column_stack([scene.xyz, scene.codes])
     np.savetxt(text, rows, "%.2f %.2f %.2f %d", header="x y z class")
     properties = "".join(f"property double {axis}\n" for axis in "xyz") + "property int class\n"
-    few = min(points, PLYFILE_POINTS)
-    header = f"ply\nformat ascii 1.0\nelement vertex {few}\n{properties}end_header"
-    np.savetxt(ply, rows[:few], "%.2f %.2f %.2f %d", header=header, comments="")
-    print(f"text of {points:,} points and ASCII PLY of {few:,}, on one core")
+    header = f"ply\nformat ascii 1.0\nelement vertex {points}\n{properties}end_header"
+    np.savetxt(ply, rows, "%.2f %.2f %.2f %d", header=header, comments="")
+    print(f"text and ASCII PLY of {points:,} points, on one core")
     rate("text, numpy.loadtxt", points, lambda: np.loadtxt(text))
     rate("text, read_parts", points, lambda: list(files.read_parts(text)))
     rate(
@@ -93,8 +90,8 @@ def tables(folder: Path, points: int) -> None:
         points,
         lambda: files.copy_with_classes(text, folder / "c", scene.codes, {}),
     )
-    rate("PLY, plyfile", few, lambda: PlyData.read(str(ply)))
-    rate("PLY, read_parts", few, lambda: list(files.read_parts(ply)))
+    rate("PLY, numpy.loadtxt", points, lambda: np.loadtxt(ply, skiprows=header.count("\n") + 1))
+    rate("PLY, read_parts", points, lambda: list(files.read_parts(ply)))
 
 
 def main() -> None:

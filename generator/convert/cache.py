@@ -37,7 +37,7 @@ def cache_folder() -> Path:
 
 def stamp(paths: list[Path], folder: Path) -> str:
     """Changes when one of a folder's files is added, removed, renamed or written."""
-    states = [(path.relative_to(folder).as_posix(), path.stat()) for path in paths]
+    states = [(Path(os.path.relpath(path, folder)).as_posix(), path.stat()) for path in paths]
     return fingerprint([(name, state.st_size, state.st_mtime_ns) for name, state in states])
 
 

@@ -15,8 +15,9 @@ from fractalgen.generator.convert.hold_out import hold_out
 from fractalgen.generator.convert.tiles import RESOLUTION, guess_scale, parts_of
 from fractalgen.generator.datasets import DATASETS
 from fractalgen.generator.io.classes import ClassMap
+from fractalgen.generator.io.formats.crs import prj_of
 from fractalgen.generator.io.formats.description import SPLITS, Dataset, SceneFiles
-from fractalgen.generator.io.formats.files import declares_units
+from fractalgen.generator.io.formats.files import crs_of
 from fractalgen.generator.io.labels import NOT_LABELS, classes_present
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.io.shards.manifest import MANIFEST, Manifest
@@ -57,9 +58,10 @@ class Conversion:
         factors = None if units is None else Units.parse(units).factors.tolist()
         tiles, unsplit = _find(name, dataset, data), "train" if hold_out else "test"
         splits = {split: [tile for tile in tiles if (tile.split or unsplit) == split] for split in SPLITS}
+        paths = [path for tile in tiles for path in tile.paths]
         source = {
             "dataset": name,
-            "files": stamp([path for tile in tiles for path in tile.paths], data),
+            "files": stamp([*paths, *filter(None, map(prj_of, paths))], data),
             "units": factors,
             "scoring": asdict(dataset.scoring),
             "asprs_codes": dataset.asprs_codes,
@@ -191,7 +193,7 @@ def _find(name: str, dataset: Dataset, data: Path) -> list[SceneFiles]:
 
 
 def _say_assumed_units(paths: list[Path]) -> None:
-    if silent := [path for path in paths if not declares_units(path)]:
+    if silent := [path for path in paths if not crs_of(path).readable]:
         others = f" and {len(silent) - 1:,} more" * (len(silent) > 1)
         warn(f"no CRS gives the units of {silent[0].name}{others}: metres are assumed; --units changes that")
 

@@ -14,7 +14,7 @@ _COLUMNS = ("x", "y", "z", "red", "green", "blue", fields.CLASS, "nx", "ny", "nz
 
 
 def tiles(data: Path) -> list[SceneFiles]:
-    return [tile for tile in tiles_in_splits(data, ".txt") if text.holds_points(tile.paths[0])]
+    return [tile for tile in tiles_in_splits(data, ".txt") if not text.other_content(tile.paths[0])]
 
 
 def read(tile: SceneFiles, units: str | None) -> Iterator[Scene]:

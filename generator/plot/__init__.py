@@ -1,5 +1,6 @@
 """Pictures of shards, of point files and of scenes in memory."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,10 +15,11 @@ from fractalgen.generator.io.classes import (
     ClassMap,
     asprs_name,
 )
-from fractalgen.generator.io.formats.files import FORMATS, read_parts
+from fractalgen.generator.io.formats.files import FORMATS, point_files, read_parts
 from fractalgen.generator.io.formats.pairs import paired_parts
 from fractalgen.generator.io.scene import Scene
 from fractalgen.generator.io.shards import Shards
+from fractalgen.generator.io.shards.manifest import MANIFEST
 from fractalgen.generator.plot.figures import contact_sheet, three_views
 from fractalgen.generator.plot.palette import Style, asprs_style, class_styles, distinct_colour
 from fractalgen.generator.plot.thinning import Sample, thin
@@ -46,12 +48,12 @@ def show(
     reference: str | Path | None = None,
     units: str | None = None,
 ) -> None:
-    """Write a PNG of shards (a contact sheet, or one ``scene``) or of a point file of any size.
+    """Write a PNG of a point file, or of shards or a folder of tiles (a contact sheet, or one ``scene``).
 
     With ``reference``, a file of the same points, it shows where the classes differ. ``units`` are those of
     point files that do not state their own.
     """
-    out = Path(out)
+    out = Path(out).expanduser()
     require(out.suffix.lower() == ".png", "the picture's name", str(out), "one that ends in .png")
     if Path(source).is_file() or (Path(source).suffix.lower() in FORMATS and not Path(source).is_dir()):
         require(scene is None, "scene", scene, f"left out, since {source} is a file and not shards")
@@ -63,7 +65,7 @@ def show(
         require(
             reference is None, "reference", str(reference), f"left out, since {source} is not a point file"
         )
-        figure = _draw_shards(source, scene)
+        figure = _draw_tiles(Path(source), scene, units) or _draw_shards(source, scene)
     with atomic_write(out) as temporary:
         figure.savefig(temporary, dpi="figure")
 
@@ -83,27 +85,47 @@ def _draw_file(path: Path, units: str | None) -> Figure:
     return _draw_sample(thin(read_parts(path, units=units), _MOST_POINTS), None, path.name)
 
 
+def _draw_tiles(folder: Path, scene: int | None, units: str | None) -> Figure | None:
+    """None unless the folder holds point files."""
+    if not folder.is_dir() or (folder / MANIFEST).exists() or not (paths := point_files(folder)):
+        return None
+    shown = {
+        paths[index].relative_to(folder).as_posix(): paths[index]
+        for index in _chosen(len(paths), scene, folder)
+    }
+    if scene is not None:
+        return _draw_file(paths[scene], units)
+    samples = {name: thin(read_parts(path, units=units), _SHEET_POINTS) for name, path in shown.items()}
+    styles = {code: asprs_style(code) for code in _codes(samples)}
+    return contact_sheet(samples, styles, str(folder), f"{len(samples)} of {len(paths):,} files")
+
+
 def _draw_shards(source: str | Path, scene: int | None) -> Figure:
     shards = Shards(source)
     classes = shards.manifest.classes
     name = shards.manifest.recipe or shards.manifest.dataset or str(source)
-
-    def sample(index: int, most: int) -> Sample:
-        return thin(shards.read_parts(index), most)
-
-    def caption(index: int) -> str:
-        return f"scene {index}  {shards.info(index).name}".rstrip()
-
+    most = _SHEET_POINTS if scene is None else _MOST_POINTS
+    samples = {
+        f"scene {index}  {shards.info(index).name}".rstrip(): thin(shards.read_parts(index), most)
+        for index in _chosen(len(shards), scene, source)
+    }
     if scene is not None:
-        require(
-            0 <= scene < len(shards), "scene", scene, f"from 0 to {len(shards) - 1}, as {source} has them"
-        )
-        return _draw_sample(sample(scene, _MOST_POINTS), classes, f"{name}, {caption(scene)}")
-    indices = np.linspace(0, len(shards) - 1, min(len(shards), _SHEET_SCENES)).round().astype(int).tolist()
-    samples = {caption(index): sample(index, _SHEET_POINTS) for index in indices}
-    styles = class_styles(classes, sorted({code for each in samples.values() for code in each.codes}))
-    note = f"{len(indices)} of {len(shards):,} scenes, {len(classes):,} classes"
-    return contact_sheet(samples, styles, name, note)
+        [(caption, sample)] = samples.items()
+        return _draw_sample(sample, classes, f"{name}, {caption}")
+    note = f"{len(samples)} of {len(shards):,} scenes, {len(classes):,} classes"
+    return contact_sheet(samples, class_styles(classes, _codes(samples)), name, note)
+
+
+def _chosen(count: int, scene: int | None, source: str | Path) -> list[int]:
+    """The scene that was asked for, or those of a contact sheet."""
+    if scene is None:
+        return np.linspace(0, count - 1, min(count, _SHEET_SCENES)).round().astype(int).tolist()
+    require(0 <= scene < count, "scene", scene, f"from 0 to {count - 1}, as {source} has them")
+    return [scene]
+
+
+def _codes(samples: Mapping[str, Sample]) -> list[int]:
+    return sorted({code for sample in samples.values() for code in sample.codes})
 
 
 def _draw_errors(path: Path, reference: Path, units: str | None) -> Figure:

@@ -173,4 +173,6 @@ def _panel(figure: Figure, left: int, top: int, width: int, height: int, heading
 
 
 def _cut(text: str, letters: int) -> str:
+    """Text of at most this many letters. A file name's bytes that are not UTF-8 cannot be drawn."""
+    text = text.encode(errors="replace").decode()
     return text if len(text) <= letters else text[: letters - 1] + "…"

@@ -43,3 +43,28 @@ def names():
         split: [shards.info(index).name for index in scenes]
         for split, scenes in shards.manifest.splits.items()
     }
+
+
+@pytest.fixture
+def write_ply():
+    """Writes record arrays by element name. A field of three values becomes a list."""
+    words = {"i1": "char", "u1": "uchar", "i2": "short", "i4": "int", "f4": "float", "f8": "double"}
+
+    def write(path, elements, form="binary_little_endian"):
+        head, body = f"ply\nformat {form} 1.0\ncomment kept\n", b""
+        for element, records in elements.items():
+            head += f"element {element} {len(records)}\n"
+            columns = []
+            for name in records.dtype.names:
+                values, is_list = records[name], records[name].ndim == 2
+                head += f"property {'list uchar ' * is_list}{words[values.dtype.str[1:]]} {name}\n"
+                columns += [np.full(len(records), 3, "u1"), *values.T] if is_list else [values]
+            rows = np.rec.fromarrays(columns)
+            if form == "ascii":
+                body += "".join(" ".join(f"{v:.15g}" for v in row) + "\n" for row in rows.tolist()).encode()
+            else:
+                body += rows.astype(rows.dtype.newbyteorder(">" if "big" in form else "<")).tobytes()
+        path.write_bytes(f"{head}end_header\n".encode() + body)
+        return path
+
+    return write

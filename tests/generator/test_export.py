@@ -6,7 +6,6 @@ from pathlib import Path
 import laspy
 import numpy as np
 import pytest
-from plyfile import PlyData
 
 from fractalgen.generator.export import export, export_set
 from fractalgen.generator.io.classes import ClassMap, PointClass
@@ -31,10 +30,19 @@ def shards(tmp_path):
     return tmp_path / "shards"
 
 
+def read_ply(path):
+    head, body = path.read_bytes().split(b"end_header\n")
+    kinds = {"double": "<f8", "ushort": "<u2", "uint": "<u4"}
+    assert head.startswith(b"ply\nformat binary_little_endian 1.0\nelement vertex 3\n")
+    return np.frombuffer(
+        body, [(name, kinds[kind]) for kind, name in re.findall(r"property (.*) (.*)", head.decode())]
+    )
+
+
 @pytest.mark.parametrize("name", ["new/scene.LAZ", "scene.las", "scene.ply"])
 def test_a_scene_has_asprs_classes_raw_codes_and_instances(shards, tmp_path, name):
     export(shards, 0, out := tmp_path / name)
-    points, prefix = (PlyData.read(out)["vertex"], "scalar_") if "ply" in name else (laspy.read(out), "")
+    points, prefix = (read_ply(out), "scalar_") if "ply" in name else (laspy.read(out), "")
     order = np.argsort(points["x"])
     assert np.array(points["x"])[order] == pytest.approx([500_000.001, 500_001, 500_004], abs=1e-6)
     fields = [

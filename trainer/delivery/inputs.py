@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 
 from fractalgen.generator.io.classes import NOISE
 from fractalgen.generator.io.formats import files, las
+from fractalgen.generator.io.formats.crs import Crs
 from fractalgen.generator.io.formats.las.copy import place_extras
-from fractalgen.generator.io.formats.las.crs import Crs
 from fractalgen.generator.io.formats.las.file import LasFile
 from fractalgen.generator.io.scene import Scene
 from fractalgen.generator.support.errors import FractalgenError
-from fractalgen.trainer.inference.sources import crs_of
 
 _WAVEFORMS = (".WDP", ".WDZ", ".wdp", ".wdz")
 _DECOMPRESSED, _HIGH_NOISE = "decompressed", "high-noise"
@@ -46,7 +45,7 @@ class InputFile:
 
     @property
     def crs(self) -> Crs:
-        return crs_of(self.path)
+        return files.crs_of(self.path)
 
     def require_room(self, extras: Sequence[str]) -> None:
         """Refuse extra dimensions that the copy could not take."""

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fractalgen.generator.io.classes import IGNORED, WITHHELD, ClassMap
-from fractalgen.generator.io.formats.las.crs import Crs
+from fractalgen.generator.io.formats.crs import Crs
 from fractalgen.generator.io.labels import Scoring
 from fractalgen.generator.io.scene import Box, Scene
 from fractalgen.generator.io.shards import Shards

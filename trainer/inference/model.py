@@ -13,14 +13,15 @@ from numpy.typing import ArrayLike, NDArray
 from fractalgen.generator.io.classes import ClassMap
 from fractalgen.generator.io.formats import files
 from fractalgen.generator.io.formats.las.file import PART_POINTS
+from fractalgen.generator.io.frames import require_metres
 from fractalgen.generator.io.scene import COLUMNS, Scene
-from fractalgen.generator.io.units import Units, look_like_degrees
+from fractalgen.generator.io.units import Units
 from fractalgen.generator.support.config import require
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.inference.blocks import Classifier
 from fractalgen.trainer.inference.output_codes import Codes, Heights, Keep, OutputCodes
 from fractalgen.trainer.inference.pipeline import Pipeline, plan
-from fractalgen.trainer.inference.sources import SingleTile, crs_of
+from fractalgen.trainer.inference.sources import SingleTile
 
 if TYPE_CHECKING:
     from laspy import LasData
@@ -89,7 +90,7 @@ class Model:
             require(not columns, "columns", list(columns), "left out, since a LasData has its own")
             with tempfile.TemporaryDirectory() as folder:
                 path = _write_las(points, Path(folder, "points.las"))
-                vertical = crs_of(path).units(units).vertical
+                vertical = files.crs_of(path).units(units).vertical
                 return self._classify(files.read_parts(path, units=units), output_codes, vertical)
         if isinstance(points, Scene):
             own = {name: column for name, column in points.columns.items() if name in COLUMNS}
@@ -129,8 +130,8 @@ def _parts(points: ArrayLike, columns: Mapping[str, ArrayLike], units: str | Non
     require(xyz.shape[1:] == (3,), "the shape of xyz", xyz.shape, "(n, 3)")
     if not np.isfinite(xyz).all():
         raise FractalgenError(f"point {np.isfinite(xyz).all(axis=1).argmin()} is not finite; leave it out")
-    if units is None and look_like_degrees(xyz):
-        raise FractalgenError("x and y are in degrees; project them to metres, as pyproj.Transformer does")
+    if units is None:
+        require_metres("the points", xyz[:PART_POINTS])
     values = {name: _column(name, column, len(xyz)) for name, column in columns.items()}
     for rows in (slice(at, at + PART_POINTS) for at in range(0, len(xyz), PART_POINTS)):
         part = {name: column[rows] for name, column in values.items()}

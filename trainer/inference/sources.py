@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from fractalgen.generator.io.formats import files, las
-from fractalgen.generator.io.formats.las.crs import Crs, read_crs
-from fractalgen.generator.io.formats.las.file import LasFile
+from fractalgen.generator.io.formats.crs import Crs
 from fractalgen.generator.io.scene import Scene
 from fractalgen.generator.support.console import warn
 
@@ -41,10 +39,6 @@ class SingleTile:
 
     def parts(self, folder: Path) -> Iterable[Scene]:
         return self.scenes
-
-
-def crs_of(path: Path) -> Crs:
-    return read_crs(LasFile(path)) if files.format_of(path) is las else Crs()
 
 
 def warn_of_assumed_units(names: Sequence[object]) -> None:

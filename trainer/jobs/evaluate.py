@@ -19,7 +19,7 @@ from fractalgen.trainer.evaluation.task import FILE_DATASETS, default_classes
 from fractalgen.trainer.evaluation.training_tiles import trained_on
 from fractalgen.trainer.inference.blocks import Classifier
 from fractalgen.trainer.inference.output_codes import OutputCodes
-from fractalgen.trainer.inference.sources import crs_of, warn_of_assumed_units
+from fractalgen.trainer.inference.sources import warn_of_assumed_units
 from fractalgen.trainer.jobs.finetune import remembered_classes
 from fractalgen.trainer.training.run import SETTINGS
 from fractalgen.trainer.weights.format import WEIGHTS
@@ -77,7 +77,9 @@ def evaluate(
 def _score_files(scorer: Scorer, conversion: Conversion, split: str) -> Scores:
     warn_of_unlisted(scorer)
     scenes = [
-        LabelledScene(one.name, partial(conversion.dataset.read, one, conversion.units), crs_of(one.paths[0]))
+        LabelledScene(
+            one.name, partial(conversion.dataset.read, one, conversion.units), files.crs_of(one.paths[0])
+        )
         for one in conversion.splits[split]
     ]
     warn_of_assumed_units([] if conversion.units else [one.name for one in scenes if not one.crs.readable])

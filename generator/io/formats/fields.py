@@ -1,15 +1,17 @@
 """What the named fields of a text or PLY file mean, and the scene that they make."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fractalgen.generator.io.classes import UNLABELLED
+from fractalgen.generator.io.formats.crs import Crs, from_prj
 from fractalgen.generator.io.scene import COLUMNS, Scene
-from fractalgen.generator.io.units import Units, degrees_error, look_like_degrees
 from fractalgen.generator.support.errors import FractalgenError
 
 PART_POINTS = 250_000
@@ -68,17 +70,25 @@ def fault(fields: Mapping[str, NDArray]) -> tuple[int, str] | None:
     return None
 
 
-def scenes(
-    parts: Iterable[Mapping[str, NDArray]], path: Path, *, units: str | None, labelled: bool
-) -> Iterator[Scene]:
-    """Scenes from the successive parts of one file, each with its fields by meaning."""
-    factors, gains = Units.parse(units).factors, None
-    for fields in parts:
-        xyz = np.stack([fields[axis] for axis in AXES], axis=1, dtype=np.float64)
-        if gains is None:
-            gains = _gains(fields)
-            if units is None and look_like_degrees(xyz):
-                raise degrees_error(path, xyz)
+Parts = Callable[[], Iterator[Mapping[str, NDArray]]]
+"""Reads a file from its start, in parts that hold its fields by meaning."""
+
+
+def crs_of(path: Path, parts: Parts) -> Crs:
+    return from_prj(path).located(lambda: next(map(_coordinates, parts()), np.empty((0, 3))))
+
+
+def scenes(parts: Parts, path: Path, *, units: str | None, labelled: bool) -> Iterator[Scene]:
+    """The parts of one file as scenes."""
+    unread = parts()
+    if not (start := list(islice(unread, 2))):
+        return
+    crs = from_prj(path).located(partial(_coordinates, start[0]))
+    crs.require_a_map(path, _coordinates(start[0]), units)
+    factors = crs.units(units).factors
+    gains = _gains(chain(start, islice(parts(), 2, None)) if len(start) > 1 else start)
+    for fields in chain(start, unread):
+        xyz = _coordinates(fields)
         xyz *= factors
         codes = np.zeros(len(xyz), np.uint16)
         if CLASS in fields:
@@ -92,17 +102,28 @@ def scenes(
         yield Scene(xyz=xyz, codes=codes, columns=columns, name=path.stem)
 
 
-def _gains(fields: Mapping[str, NDArray]) -> dict[str, float]:
-    """What brings colours in 0 to 1 or in 16 bits to 8 bits, and intensities in 0 to 1 to 16."""
+def _coordinates(fields: Mapping[str, NDArray]) -> NDArray[np.float64]:
+    return np.stack([fields[axis] for axis in AXES], axis=1, dtype=np.float64)
 
-    def top(*names: str) -> float:
-        return max(
-            (float(np.nan_to_num(fields[name]).max()) for name in names if name in fields), default=0.0
-        )
 
-    brightest = top(*_COLOURS)
+def _gains(parts: Iterable[Mapping[str, NDArray]]) -> dict[str, float]:
+    """What brings colours in 0 to 1 or in 16 bits to 8 bits, and intensities in 0 to 1 to 16.
+
+    Parts are read until a value or a field's type settles both ranges, which may take the whole file.
+    """
+    brightest = strongest = 0.0
+    for fields in parts:
+        colours = [fields[name] for name in _COLOURS if name in fields]
+        brightest = max([brightest, *map(_top, colours)])
+        strongest = max(strongest, _top(fields["intensity"]) if "intensity" in fields else np.inf)
+        if strongest > 1 and (brightest > 255 or all(values.dtype == np.uint8 for values in colours)):
+            break
     colour = 255.0 if 0 < brightest <= 1 else 1 / 257 if brightest > 255 else 1.0
-    return dict.fromkeys(_COLOURS, colour) | {"intensity": 65535.0 if 0 < top("intensity") <= 1 else 1.0}
+    return dict.fromkeys(_COLOURS, colour) | {"intensity": 65535.0 if 0 < strongest <= 1 else 1.0}
+
+
+def _top(values: NDArray) -> float:
+    return 255.0 if values.dtype == np.uint8 else float(values.max(where=np.isfinite(values), initial=0))
 
 
 def _cast(values: NDArray, gain: float, kind: type[np.generic]) -> NDArray:

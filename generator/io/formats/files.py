@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fractalgen.generator.io.formats import las, ply, text
+from fractalgen.generator.io.formats.crs import Crs
 from fractalgen.generator.io.formats.las.crs import read_crs
 from fractalgen.generator.io.formats.las.file import LasFile
 from fractalgen.generator.io.scene import Scene, concatenate
@@ -65,9 +66,10 @@ def highest_code(path: str | Path) -> int:
     return ply.highest_code(path) if module is ply else 2**16 - 1
 
 
-def declares_units(path: str | Path) -> bool:
-    """Whether the file has a readable CRS. PLY and text have none."""
-    return format_of(path) is las and read_crs(LasFile(path)).readable
+def crs_of(path: str | Path) -> Crs:
+    """The CRS of a LAS file, or that of the ``.prj`` beside a file of any format."""
+    module = format_of(path)
+    return read_crs(LasFile(path)) if module is las else module.crs_of(Path(path))
 
 
 def files_under(folder: Path) -> list[Path]:
@@ -83,12 +85,12 @@ def files_under(folder: Path) -> list[Path]:
 
 
 def point_files(folder: str | Path) -> list[Path]:
-    """The point files in a folder, sorted. Text without rows of numbers is left out, with a notice."""
+    """The point files in a folder, sorted. Text that holds something else is left out, with a notice."""
     found = []
     for path in files_under(Path(folder)):
         module = FORMATS.get(path.suffix.lower())
-        if module is text and not text.holds_points(path):
-            warn(f"{path} has no rows of coordinates and is left out")
+        if module is text and (content := text.other_content(path)):
+            warn(f"{path} {content} and is left out")
         elif module:
             found.append(path)
     return found

@@ -3,15 +3,16 @@
 import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from plyfile import PlyData, PlyElement
 
 from fractalgen.generator.io.classes import ClassMap
 from fractalgen.generator.io.formats import fields
+from fractalgen.generator.io.formats.crs import Crs
 from fractalgen.generator.io.formats.table import RowFormat, is_row, open_text
 from fractalgen.generator.io.scene import Scene
 from fractalgen.generator.support.errors import FractalgenError
@@ -61,13 +62,16 @@ class _Header:
 def read_parts(path: str | Path, *, units: str | None = None, labelled: bool = False) -> Iterator[Scene]:
     """All the points in file order, in metres, in parts of bounded size."""
     header = _header(Path(path))
-    parts = _binary_parts(header) if header.order else _ascii_parts(header)
     read = 0
-    for part in fields.scenes(parts, header.path, units=units, labelled=labelled):
+    for part in fields.scenes(partial(_parts, header), header.path, units=units, labelled=labelled):
         read += len(part)
         yield part
     if read < header.points.count:
         raise FractalgenError(f"{path} ends after {read:,} of {header.points.count:,} points; copy it again")
+
+
+def crs_of(path: Path) -> Crs:
+    return fields.crs_of(path, lambda: _parts(_header(path)))
 
 
 def highest_code(path: str | Path) -> int:
@@ -114,8 +118,15 @@ def write_scene(path: str | Path, scene: Scene, classes: ClassMap) -> None:
     values = dict(zip(fields.AXES, scene.xyz.T, strict=True)) | {
         name if name in _PLAIN_NAMES else f"scalar_{name}": column for name, column in scalars.items()
     }
-    points = np.rec.fromarrays(list(values.values()), dtype=[(name, c.dtype) for name, c in values.items()])
-    PlyData([PlyElement.describe(points, "vertex")], byte_order="<").write(str(path))
+    kinds = {name: column.dtype.str[1:] for name, column in values.items()}
+    words = {kind: word for word, kind in reversed(_TYPES.items())}
+    lines = ["ply", "format binary_little_endian 1.0", f"element vertex {len(scene)}"]
+    lines += [*(f"property {words[kind]} {name}" for name, kind in kinds.items()), "end_header", ""]
+    points = np.rec.fromarrays(
+        list(values.values()), dtype=[(name, f"<{kind}") for name, kind in kinds.items()]
+    )
+    with Path(path).open("wb") as file:
+        file.writelines(["\n".join(lines).encode(), points.data])
 
 
 def _header(path: Path) -> _Header:
@@ -133,7 +144,11 @@ def _header(path: Path) -> _Header:
                 case ["format", name, _] if name in _ORDERS:
                     order = _ORDERS[name]
                 case ["element", _, count] if count.isdecimal():
-                    elements.append(_Element(int(count)))
+                    if float(count) > path.stat().st_size:
+                        raise FractalgenError(
+                            f"{path} is too short for the {count[:20]} items that it claims; copy it again"
+                        )
+                    elements.append(_Element(int(float(count))))
                 case ["property", "list", _, _, _] if elements:
                     elements[-1].has_lists = True
                 case ["property", kind, name] if elements and kind in _TYPES:
@@ -166,6 +181,10 @@ def _point_lines(lines: Iterator[str], count: int) -> Iterator[str]:
     while count and (batch := list(islice(lines, min(count, fields.PART_POINTS)))):
         count -= len(list(filter(is_row, batch)))
         yield from batch
+
+
+def _parts(header: _Header) -> Iterator[dict[str, NDArray]]:
+    return _binary_parts(header) if header.order else _ascii_parts(header)
 
 
 def _ascii_parts(header: _Header) -> Iterator[dict[str, NDArray]]:

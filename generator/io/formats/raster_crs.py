@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fractalgen.generator.io.formats.las.crs import GeoKeys
+from fractalgen.generator.io.formats.crs import GeoKeys
 from fractalgen.generator.io.units import METRES_PER
 
 if TYPE_CHECKING:

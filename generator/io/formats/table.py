@@ -95,8 +95,8 @@ class RowFormat:
             half = len(lines) // 2
             yield from self._parse(lines[:half], start, dropped)
             yield from self._parse(lines[half:], start + half, dropped)
-        elif dropped is not None and len(dropped) < _MOST_DROPPED:
-            dropped.append(start)
+        elif dropped is not None and (start in dropped or len(dropped) < _MOST_DROPPED):
+            dropped[:] = sorted({*dropped, start})  # a file may be read twice
         else:
             shown = lines[0].strip()[:_SHOWN_CHARACTERS]
             raise FractalgenError(

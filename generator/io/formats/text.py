@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -11,15 +12,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fractalgen.generator.io.formats import fields
+from fractalgen.generator.io.formats.crs import Crs, from_prj
 from fractalgen.generator.io.formats.table import RowFormat, appended, is_row, open_text
 from fractalgen.generator.io.scene import Scene
+from fractalgen.generator.io.units import Units
 from fractalgen.generator.support.errors import FractalgenError
 
 _SEPARATORS = (";", "|", ",", "\t", None)
 _HEAD_LINES = 1000  # searched for the header and the first row
+_JUDGED_ROWS = 20
 _LINE_CHARACTERS = 10_000
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
-_FEET = re.compile(r"[(\[].*(ft|feet|foot)", re.IGNORECASE)
+_OTHER_UNIT = re.compile(r"[(\[](?:.*(ft|feet|foot)| *([cm]m)\b)", re.IGNORECASE)
+_GRID = re.compile(r"\s*n(cols|rows)\s+\d", re.IGNORECASE)
+_BOUNDS = re.compile(r"x[ _]?min|min[ _]?x", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -51,13 +57,22 @@ def read_parts(
     """
     path = Path(path)
     table = _head(path, labelled, names).table
-    in_feet = [table.names[table.places[axis]] for axis in fields.AXES]
-    if units is None and (in_feet := list(filter(_FEET.search, in_feet))):
-        raise FractalgenError(f"{path} has a column {in_feet[0]!r}; say which foot with --units ft or us-ft")
-    with open_text(path) as file:
+    if units is None and from_prj(path).units() == Units():
+        for name in (table.names[table.places[axis]] for axis in fields.AXES):
+            if unit := _OTHER_UNIT.search(name):
+                choice = "ft or us-ft" if unit[1] else unit[2].lower()
+                raise FractalgenError(f"{path} has a column {name!r}; give --units {choice}")
+    yield from fields.scenes(partial(_parts, table, dropped), path, units=units, labelled=labelled)
+
+
+def crs_of(path: Path) -> Crs:
+    return fields.crs_of(path, lambda: _parts(_head(path, labelled=False, names=()).table, None))
+
+
+def _parts(table: RowFormat, dropped: list[int] | None) -> Iterator[dict[str, NDArray]]:
+    with open_text(table.path) as file:
         _skip_mark(file)
-        parts = table.parts(islice(file, table.first_line - 1, None), dropped)
-        yield from fields.scenes(parts, path, units=units, labelled=labelled)
+        yield from table.parts(islice(file, table.first_line - 1, None), dropped)
 
 
 def copy_with_classes(
@@ -87,13 +102,30 @@ def copy_with_classes(
         copy.writelines(table.edited(islice(file, len(lines), None), values, head.gap))
 
 
-def holds_points(path: Path) -> bool:
-    """Whether a file starts like a table of points, good or bad, and not like notes."""
-    return any(
-        "\0" in line or _numbers(cells := _cells(line, mark)) >= max(3, len(cells) / 2)
-        for line in _first_lines(path)
-        for mark in _SEPARATORS
-    )
+def other_content(path: Path) -> str | None:
+    """What a file is if it does not start like a table of points, good or bad."""
+    lines = _first_lines(path)
+    if any("\0" in line for line in lines):
+        return None  # points in UTF-16, perhaps, which must not be passed over
+    if lines and _GRID.match(lines[0]):
+        return "is an ESRI grid"
+    for mark in _SEPARATORS:
+        rows, header, bounds = [], [], False
+        for line in lines:
+            cells = _cells(line, mark) if is_row(line) else []
+            numeric = _numbers(cells if abs(len(cells) - len(header)) <= 1 else cells[:3]) >= 3
+            if numeric or (rows and cells):
+                rows.append(numeric)
+            elif not _numbers(names := _header_cells(line, mark)):
+                header = names if fields.has_axes(names) else header
+                bounds = bounds or any(map(_BOUNDS.fullmatch, names))
+            if len(rows) == _JUDGED_ROWS:
+                break
+        if bounds and not header:
+            return "is an index of tiles"
+        if rows and 2 * sum(rows) >= len(rows):
+            return None
+    return "has no rows of coordinates"
 
 
 def _skip_mark(file: IO[str]) -> str:
@@ -116,6 +148,8 @@ def _head(path: Path, labelled: bool, names: Sequence[str]) -> _Head:
         raise FractalgenError(f"{path} is empty; copy it again, or remove it")
     if "\0" in lines[0]:
         raise FractalgenError(f"{path} is not text in UTF-8; save it as UTF-8")
+    if _GRID.match(lines[0]):
+        raise FractalgenError(f"{path} is an ESRI grid, not points; name the point files")
     if any(len(line) == _LINE_CHARACTERS for line in lines):
         raise FractalgenError(f"{path} has a line of {_LINE_CHARACTERS:,} characters; write one point a line")
     header, start, separator = _find_rows(lines, path)

@@ -3,7 +3,6 @@
 import laspy
 import numpy as np
 import pytest
-from plyfile import PlyData, PlyElement
 
 from fractalgen.generator.convert import cached
 from fractalgen.generator.datasets import demo
@@ -21,11 +20,15 @@ def rows(count, *more):
     return "".join(" ".join(map(str, [n % 7, n // 7, n % 3, *more])) + "\n" for n in range(count))
 
 
-def save_ply(path, element, text, **fields):
-    fields = {axis: np.arange(18, dtype="f4") * 3 for axis in "xyz"} | fields
-    path.parent.mkdir(parents=True, exist_ok=True)
-    points = np.rec.fromarrays(list(fields.values()), names=list(fields))
-    PlyData([PlyElement.describe(points, element)], text=text).write(str(path))
+@pytest.fixture
+def save_ply(write_ply):
+    def save(path, element, text, **fields):
+        fields = {axis: np.arange(18, dtype="f4") * 3 for axis in "xyz"} | fields
+        path.parent.mkdir(parents=True, exist_ok=True)
+        points = np.rec.fromarrays(list(fields.values()), names=list(fields))
+        write_ply(path, {element: points}, "ascii" if text else "binary_little_endian")
+
+    return save
 
 
 @pytest.mark.parametrize("name", ["dales", "opengf", "s3dis", "arch", "modelnet"])
@@ -35,7 +38,7 @@ def test_without_the_data_the_error_says_where_to_get_it_and_where_to_put_it(dat
 
 
 @pytest.mark.parametrize("layouts", [["las"], ["ply"], ["objects"], ["las", "ply", "objects"]], ids="+".join)
-def test_dales(data, tile, names, capsys, layouts):
+def test_dales(data, tile, save_ply, names, capsys, layouts):
     codes = np.arange(18, dtype="i4") % 9
     for name in DALES:
         if "las" in layouts:

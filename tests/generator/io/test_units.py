@@ -11,5 +11,5 @@ def test_one_unit_serves_both_directions_and_two_serve_one_each():
 
 @pytest.mark.parametrize("text", ["", "yards", "m,m,m", "m,"])
 def test_other_units_are_refused_with_the_choices(text):
-    with pytest.raises(FractalgenError, match="m, ft, us-ft"):
+    with pytest.raises(FractalgenError, match="m, cm, mm, ft, us-ft"):
         Units.parse(text)

@@ -1,3 +1,6 @@
+import os
+import sys
+
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -146,3 +149,17 @@ def test_familiar_names_get_natural_colours_whatever_their_codes():
     assert colours[:4] == [asprs_style(code).colour for code in (2, 5, 6, 9)]
     assert colours[7] == asprs_style(14).colour
     assert len(set(colours)) == 10
+
+
+def test_a_folder_of_tiles_is_a_contact_sheet_or_one_of_them(tmp_path, shown):
+    (tmp_path / "tiles/sub").mkdir(parents=True)
+    saved(tmp_path / "tiles/a.laz", cloud(2)), saved(tmp_path / "tiles/sub/b.ply", cloud(6))
+    assert {"a.laz", "sub/b.ply", "2 of 2 files", "building (6)  50.0%"} <= set(shown(tmp_path / "tiles"))
+    assert {"b.ply", "building (6)  100.0%"} <= set(shown(tmp_path / "tiles", scene=1))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf_8_is_drawn(tmp_path, command):
+    path = saved(tmp_path / os.fsdecode("forêt.laz".encode("latin-1")), cloud(2))
+    command("show", path, "--out", tmp_path / "out.png")
+    assert imread(tmp_path / "out.png").std() > 0

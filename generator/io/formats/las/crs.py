@@ -1,13 +1,20 @@
 """The coordinate reference system of a LAS file, from its WKT or its GeoTIFF keys."""
 
-import hashlib
 import struct
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple
 
+from fractalgen.generator.io.formats.crs import (
+    LOCATING_POINTS,
+    Crs,
+    GeoKeys,
+    digest,
+    from_prj,
+    from_text,
+    plausible_unit,
+)
 from fractalgen.generator.io.formats.las.file import LasFile
-from fractalgen.generator.io.units import METRES_PER, Units
+from fractalgen.generator.io.units import METRES_PER
 
 _PROJECTION = b"LASF_Projection"
 _WKT, _KEYS, _DOUBLES, _TEXTS = 2112, 34735, 34736, 34737
@@ -20,87 +27,26 @@ _USER_DEFINED = 32767
 _COMMON_UNITS = {9001: METRES_PER["m"], 9002: METRES_PER["ft"], 9003: METRES_PER["us-ft"]}
 
 
-class GeoKeys(NamedTuple):
-    """The three GeoTIFF tags that describe a CRS, as stored."""
-
-    directory: bytes
-    doubles: bytes
-    texts: bytes
-
-
-@dataclass(frozen=True, kw_only=True)
-class Crs:
-    """What a file declares about its coordinates. The default declares nothing.
-
-    Attributes:
-        name: The same for files whose x and y mean the same.
-        horizontal, vertical: Metres per unit.
-        definition: WKT or GeoTIFF keys, to georeference a raster with.
-    """
-
-    name: str = ""
-    horizontal: float | None = None
-    vertical: float | None = None
-    degrees: bool = False
-    geocentric: bool = False
-    definition: str | GeoKeys | None = None
-
-    @property
-    def readable(self) -> bool:
-        return self.horizontal is not None or self.degrees or self.geocentric
-
-    def units(self, override: str | None = None) -> Units:
-        """The units to read with. Heights with no unit follow x and y, and those default to metres."""
-        if override is not None:
-            return Units.parse(override)
-        horizontal = self.horizontal or 1.0
-        return Units(horizontal=horizontal, vertical=self.vertical or horizontal)
-
-
 def read_crs(las: LasFile) -> Crs:
-    """The CRS from the WKT or the GeoTIFF keys, as the header says. The other form fills any gaps."""
+    """The CRS from the WKT or the GeoTIFF keys, as the header says, or else from a ``.prj``.
+
+    The other forms fill in a missing vertical unit.
+    """
     keys = _from_keys(GeoKeys(*(las.data((_PROJECTION, tag)) for tag in (_KEYS, _DOUBLES, _TEXTS))))
-    text = las.data((_PROJECTION, _WKT)).split(b"\0")[0].decode(errors="replace").strip()
-    wkt = _from_text(text) if text else Crs()
-    forms = (wkt, keys) if las.wide or las.header["encoding"] & _WKT_RULES else (keys, wkt)
-    first, second = sorted(forms, key=lambda form: not form.readable)
-    return Crs(
-        name=first.name or second.name,
-        horizontal=first.horizontal,
-        vertical=first.vertical or second.vertical,
-        degrees=first.degrees,
-        geocentric=first.geocentric,
-        definition=first.definition or second.definition,
-    )
-
-
-@lru_cache
-def _from_text(text: str) -> Crs:
-    import pyproj  # slow to import, and a file with no CRS does not need it
-
-    try:
-        crs = pyproj.CRS(text)
-    except pyproj.exceptions.CRSError:
-        return Crs()
-    axes = {axis.direction == "up": axis for axis in crs.axis_info}
-    sizes = {up: _unit_size(axis.unit_name, axis.unit_conversion_factor) for up, axis in axes.items()}
-    plan = crs.sub_crs_list[0] if crs.is_compound else crs
-    plan = plan.source_crs if plan.is_bound and plan.source_crs else plan
-    return Crs(
-        name=":".join(plan.to_authority() or [_digest(plan.to_wkt().encode())]),
-        horizontal=None if crs.is_geographic else sizes.get(False),
-        vertical=sizes.get(True),
-        degrees=crs.is_geographic,
-        geocentric=crs.is_geocentric,
-        definition=crs.to_wkt(),
-    )
-
-
-def _unit_size(name: str, size: float) -> float:
-    """Metres per unit. Some writers name a foot and give it the size 1."""
-    if size == 1.0 and "foot" in name.lower():
-        return METRES_PER["us-ft" if "us" in name.lower() else "ft"]
-    return size
+    wkt = from_text(las.data((_PROJECTION, _WKT)).split(b"\0")[0].decode(errors="replace"))
+    forms = [wkt, keys] if las.wide or las.header["encoding"] & _WKT_RULES else [keys, wkt]
+    if not (wkt.readable or keys.readable):
+        forms.append(from_prj(las.path))
+    first, *_ = forms = sorted(forms, key=lambda form: not form.readable)
+    upright = next((form for form in forms if form.vertical), first)
+    return replace(
+        first,
+        name=next((form.name for form in forms if form.name), ""),
+        definition=next((form.definition for form in forms if form.definition), None),
+        distorting=next((form.distorting for form in forms if form.distorting), ""),
+        vertical=upright.vertical,
+        depth=upright.depth,
+    ).located(lambda: las.first_points(LOCATING_POINTS))
 
 
 def _from_keys(keys: GeoKeys) -> Crs:
@@ -113,9 +59,11 @@ def _from_keys(keys: GeoKeys) -> Crs:
     unit = values.get(_UNIT_SIZE) if values.get(_UNIT) == _USER_DEFINED else _unit(values.get(_UNIT))
     defined = projected.readable or bool(values.get(_PROJECTED))
     return Crs(
-        name=projected.name or (_digest(keys.directory + keys.doubles) if defined else ""),
-        horizontal=None if degrees else unit or projected.horizontal,
+        name=projected.name or (digest(keys.directory + keys.doubles) if defined else ""),
+        horizontal=None if degrees else plausible_unit(unit) or projected.horizontal,
         vertical=_unit(values.get(_VERTICAL_UNIT)) or vertical.vertical or projected.vertical,
+        depth=vertical.depth,
+        distorting=projected.distorting,
         degrees=degrees,
         geocentric=model == _MODEL_GEOCENTRIC and not on_a_map,
         definition=keys if defined else None,
@@ -138,9 +86,10 @@ def _values(keys: GeoKeys) -> dict[int, float]:
 
 
 def _from_code(code: float | None) -> Crs:
-    return _from_text(f"EPSG:{code}") if code and code != _USER_DEFINED else Crs()
+    return from_text(f"EPSG:{code}") if code and code != _USER_DEFINED else Crs()
 
 
+@lru_cache
 def _unit(code: float | None) -> float | None:
     """Metres in the EPSG unit of length with this code."""
     if not code or code in _COMMON_UNITS:
@@ -149,7 +98,3 @@ def _unit(code: float | None) -> float | None:
 
     units = get_units_map(auth_name="EPSG", category="linear").values()
     return next((unit.conv_factor for unit in units if unit.code == str(code)), None)
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:16]

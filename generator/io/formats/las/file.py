@@ -31,6 +31,7 @@ _HEADER_SIZES = (227, 227, 227, 235, 375, 393)  # by minor version
 _LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}  # by point format; each extra byte adds one
 _FIRST_WIDE_FORMAT = 6
 _LARGEST_METADATA = 2**27
+_FARTHEST = 1e100
 _MOST_RECORDS = 100_000
 _EMPTY_LAZ_BYTES = 256  # at most: an empty chunk and the table that lists it
 _UNCHUNKED = b"\x01\x00"
@@ -159,28 +160,48 @@ class LasFile:
             offset += size
         return extras
 
-    def records(self, decoded: Path | None = None) -> Iterator[NDArray[np.uint8]]:
+    def records(self, decoded: Path | None = None, most: int | None = None) -> Iterator[NDArray[np.uint8]]:
         """All point records in file order, as (n, record_size) bytes.
 
         Args:
             decoded: A file of nothing but these records, to read in place of decoding them again.
+            most: Read only this many.
         """
-        if self.count == 0:
+        if (count := min(self.count, most or self.count)) == 0:
             return
         step = min(PART_POINTS, PART_BYTES // self.record_size)
         with (decoded or self.path).open("rb") as file, self._decoding():
             file.seek(0 if decoded else self.points_at)
             decoder = None
             if self.compressed and not decoded:
-                kind = lazrs.ParLasZipDecompressor if self._check_chunks() else lazrs.LasZipDecompressor
+                parallel = self._check_chunks(whole=most is None) and most is None
+                kind = lazrs.ParLasZipDecompressor if parallel else lazrs.LasZipDecompressor
                 decoder = kind(file, self.data(LASZIP))
-            for start in range(0, self.count, step):
-                part = np.empty((min(step, self.count - start), self.record_size), np.uint8)
+            for start in range(0, count, step):
+                part = np.empty((min(step, count - start), self.record_size), np.uint8)
                 if decoder:
                     decoder.decompress_many(part.reshape(-1))
                 elif file.readinto(part.data) < part.size:
                     raise self.damaged("became shorter while it was read")
                 yield part
+
+    def coordinates(self, records: NDArray[np.uint8]) -> NDArray[np.float64]:
+        """The (n, 3) coordinates of point records, in the file's units."""
+        scale, offset = self.header["scale"], self.header["offset"]
+        if not ((np.abs([scale, offset]) < _FARTHEST).all() and scale.all()):
+            raise self.damaged(f"has the scales {scale} and the offsets {offset}")
+        steps, xyz = (
+            records.view(layout({"xyz": ("3<i4", 0)}, self.record_size))["xyz"],
+            np.empty((len(records), 3)),
+        )
+        for axis in range(3):
+            np.add(steps[:, 0, axis] * scale[axis], offset[axis], out=xyz[:, axis])
+        return xyz
+
+    def first_points(self, count: int) -> NDArray[np.float64]:
+        """The (count or fewer, 3) coordinates that the file starts with."""
+        none = np.empty((0, self.record_size), np.uint8)
+        return self.coordinates(next(self.records(most=count), none))
 
     def _read_header(self) -> np.void:
         head = self.read(0, _HEADER.itemsize)
@@ -229,7 +250,7 @@ class LasFile:
             raise self.damaged(f"holds {held:,} points where its header claims {self.count:,}")
         return self.points_at + self.count * self.record_size
 
-    def _check_chunks(self) -> bool:
+    def _check_chunks(self, *, whole: bool) -> bool:
         """Check the sizes that the decoder allocates, and return whether chunks decode in parallel."""
         with self.path.open("rb") as file, self._decoding():
             laszip = lazrs.LazVlr(self.data(LASZIP))
@@ -254,7 +275,7 @@ class LasFile:
         if self.wide:
             self._check_layers([size for _, size in chunks])
         parallel = max(points) * self.record_size <= PART_BYTES
-        if parallel and not self.wide and not laszip.uses_variable_size_chunks():
+        if whole and parallel and not self.wide and not laszip.uses_variable_size_chunks():
             self._check_last_chunk([size for _, size in chunks], self.count - least)
         return parallel
 

@@ -3,8 +3,9 @@ import pyproj
 import pytest
 import rasterio
 
+from fractalgen.generator.io.formats.crs import GeoKeys
 from fractalgen.generator.io.formats.geotiff import BLOCK, Pixels, write_raster
-from fractalgen.generator.io.formats.las.crs import GeoKeys, read_crs
+from fractalgen.generator.io.formats.las.crs import read_crs
 from fractalgen.generator.io.formats.las.file import LasFile
 from fractalgen.generator.io.formats.raster_crs import raster_crs
 from fractalgen.generator.io.scene import Box

@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
-from plyfile import PlyData, PlyElement
 
 from fractalgen.generator.io.formats import fields, ply
 from fractalgen.generator.io.scene import concatenate
 from fractalgen.generator.support.errors import FractalgenError
 
-FORMATS = {"ascii": {"text": True}, "little": {"byte_order": "<"}, "big": {"byte_order": ">"}}
+FORMATS = ["ascii", "binary_little_endian", "binary_big_endian"]
 CODES = np.array([2, 6, 5, 18, 1])
 
 
@@ -16,7 +15,7 @@ def _small_parts(monkeypatch):
 
 
 @pytest.fixture(params=FORMATS)
-def mesh(request, tmp_path):
+def mesh(request, tmp_path, write_ply):
     """Writes five points between two other elements."""
 
     def write(element="vertex", **more):
@@ -27,9 +26,7 @@ def mesh(request, tmp_path):
             element: np.rec.fromarrays(list(values.values()), names=list(values)),
             "face": np.array([([0, 1, 2],)], [("vertex_indices", "i4", 3)]),
         }
-        described = [PlyElement.describe(data, name) for name, data in elements.items()]
-        PlyData(described, comments=["kept"], **FORMATS[request.param]).write(str(tmp_path / "tile.ply"))
-        return tmp_path / "tile.ply"
+        return write_ply(tmp_path / "tile.ply", elements, request.param)
 
     return write
 

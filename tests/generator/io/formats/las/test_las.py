@@ -1,4 +1,5 @@
 import struct
+from pathlib import Path
 
 import laspy
 import numpy as np
@@ -34,6 +35,11 @@ def write(path, xyz=XYZ, *, point_format=1, keys=None, wkt=None, **fields):
     return path
 
 
+def nested(code, rest):
+    """WKT as libLAS wrote it, with the vertical CRS inside the projected one."""
+    return f'{pyproj.CRS(code).to_wkt("WKT1_GDAL")[:-1]},VERT_CS["NAVD88",VERT_DATUM["NAVD88",2005],{rest}]]'
+
+
 def read(path, units=None):
     return concatenate(list(read_parts(path, units=units)))
 
@@ -54,9 +60,13 @@ def test_parts_hold_what_laspy_wrote(tmp_path, monkeypatch, point_format):
         assert np.array_equal(scene.columns[name], fields[name])
 
 
-def test_colours_of_eight_bits_stay_as_they_are(tmp_path):
-    red = np.arange(500) % 256
-    assert np.array_equal(read(write(tmp_path / "a.las", point_format=2, red=red)).columns["red"], red)
+@pytest.mark.parametrize(("last", "shift"), [(255, 0), (256, 8)])
+def test_the_depth_of_colours_is_that_of_the_whole_file(tmp_path, monkeypatch, last, shift):
+    monkeypatch.setattr(las_file, "PART_POINTS", 100)
+    red = np.r_[np.zeros(100, int), np.arange(399) % 200, last]
+    assert np.array_equal(
+        read(write(tmp_path / "a.laz", point_format=2, red=red)).columns["red"], red >> shift
+    )
 
 
 @pytest.mark.parametrize(
@@ -71,6 +81,13 @@ def test_colours_of_eight_bits_stay_as_they_are(tmp_path):
         ({"keys": {3072: 26915, 4096: 5703, 4099: 9002}}, None, 1, FOOT),
         ({"keys": {3072: 2994, 4099: 9001}}, None, FOOT, 1),
         ({"keys": {1024: 1, 2048: 4269, 3072: 32767, 3076: 9002}}, None, FOOT, FOOT),
+        ({"wkt": nested(2264, 'UNIT["metre",1],AXIS["Up",UP]')}, None, US_FOOT, 1),
+        ({"wkt": nested(26915, 'UNIT["US survey foot",1.0],AXIS["Up",UP]')}, None, 1, US_FOOT),
+        ({"wkt": nested(26915, 'UNIT["foot",0.3048],AXIS["Depth",DOWN]')}, None, 1, -FOOT),
+        ({"wkt": pyproj.CRS("EPSG:26915+6358").to_wkt()}, None, 1, -US_FOOT),
+        ({"wkt": pyproj.CRS("EPSG:2264+5715").to_wkt("WKT1_GDAL")}, None, US_FOOT, -1),
+        ({"wkt": pyproj.CRS("EPSG:2264+5715").to_wkt()}, "us-ft,m", US_FOOT, 1),
+        ({"wkt": "foo"}, "cm,mm", 0.01, 0.001),
         ({"keys": {3076: 9036}}, None, 1000, 1000),
         ({"keys": {1024: 2, 2048: 4326}}, "ft", FOOT, FOOT),
         ({"wkt": pyproj.CRS("EPSG:2991+6360").to_wkt("WKT1_GDAL"), "point_format": 6}, None, 1, US_FOOT),
@@ -171,3 +188,12 @@ def test_a_scene_is_written_with_asprs_codes_and_read_back(tmp_path):
     assert np.array_equal(laspy.read(tmp_path / "a.laz")["code"], scene.codes)
     for name, column in columns.items():
         assert np.array_equal(back.columns[name], column)
+    for extra in laspy.read(tmp_path / "a.laz").vlrs.get("ExtraBytesVlr")[0].extra_bytes_structs:
+        assert (extra.min, extra.max) == (None, None)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no full device")
+def test_a_full_disk_is_an_error_of_the_system(tmp_path):
+    (tmp_path / "a.laz").symlink_to("/dev/full")
+    with pytest.raises(OSError, match="No space left"):
+        write_scene(tmp_path / "a.laz", Scene(xyz=XYZ, codes=np.ones(500, np.uint16)), ClassMap(()))
