@@ -1,10 +1,11 @@
-.PHONY: install demo test lint types bench pretrain finetune weights
+.PHONY: install demo test test-lowest lint types bench pretrain finetune weights
 
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 FRACTALGEN := $(BIN)/fractalgen
 INSTALLED := $(VENV)/.installed
+LOWEST ?= build/lowest
 
 # Without a GPU, torch's CPU build saves 5 GB. Set TORCH_INDEX empty to use only pip's own indexes.
 GPU := $(shell nvidia-smi -L 2>/dev/null | grep ^GPU)
@@ -53,6 +54,13 @@ weights: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# The tests at the lowest versions that pyproject.toml allows. That torch takes 5 GB.
+test-lowest:
+	$(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/pip install -q uv
+	$(LOWEST)/bin/uv pip install -q --python $(LOWEST) --resolution lowest-direct -e ".[train,test]"
+	$(LOWEST)/bin/pytest -q $(TESTS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
