@@ -6,6 +6,7 @@ they are, so heights above it show a roof, at the cost of a small raster. They s
 the two apart is the way up: every path onto a roof climbs a wall.
 """
 
+import threading
 from collections.abc import Iterator
 from itertools import product
 
@@ -30,6 +31,7 @@ _REGION = 512
 only a fixed window gives a point the same wall in every crop and block. One region is centred on the origin,
 as generated scenes are."""
 _CACHED_REGIONS = 12
+_CACHE_LOCK = threading.Lock()  # blocks are prepared on several threads
 _COVERING_POINTS = 8
 """With this many points in the mean occupied cell, hardly any cell is empty by chance."""
 _LEVEL = 0.25
@@ -98,10 +100,10 @@ class MinHeightGrid:
         extent = np.array([[xyz[:, axis].min(), xyz[:, axis].max()] for axis in (0, 1)])
         regions = (np.floor(extent * (1 / self.cell)).astype(int) + _REGION // 2) // _REGION
         for key in product(*(range(first, last + 1) for first, last in regions.tolist())):
-            region = self._regions.pop(key, None) or self._region(key)
-            self._regions[key] = region
-            for stale in list(self._regions)[:-_CACHED_REGIONS]:
-                self._regions.pop(stale, None)
+            with _CACHE_LOCK:
+                region = self._regions[key] = self._regions.pop(key, None) or self._region(key)
+                for stale in list(self._regions)[:-_CACHED_REGIONS]:
+                    del self._regions[stale]
             _above(xyz, 1 / self.cell, *region, heights)
         return heights
 

@@ -17,6 +17,7 @@ from fractalgen.trainer.data.min_height_grid import REACH, MinHeightGrid
 from fractalgen.trainer.data.spec import MIN_HEIGHT_CELLS
 from fractalgen.trainer.features import columns_read, columns_required, crop_relative, needs_heights
 from fractalgen.trainer.features.inputs import Inputs
+from fractalgen.trainer.inference.threads import threaded_map
 from fractalgen.trainer.models import backbone
 from fractalgen.trainer.models.device import (
     Precision,
@@ -103,16 +104,23 @@ class Classifier:
             context: That grid merged with its neighbours'.
             density: The points a square metre of the whole survey.
         """
-        blocks = (self._block(read, box, context, density) for box in self._boxes(*cells.footprint()))
-        for group in _groups((block for block in blocks if block), self._batch_points):
-            yield from self._classify(group)
+
+        def classify(boxes: list[Box]) -> list[tuple[Scene, NDArray[np.float32]]]:
+            blocks = [block for box in boxes if (block := self._block(read, box, context, density))]
+            with computing_on(self.device):  # the current GPU is a setting of each thread
+                return list(self._classify(blocks)) if blocks else []
+
+        groups = list(_groups(self._boxes(*cells.footprint()), self._batch_points))
+        with computing_on(self.device):
+            for classified in threaded_map(classify, groups, self.device):
+                yield from classified
 
     def _margin(self, side: float) -> float:
         least = _LEAST_MARGIN_CELLS if self._backbone.local else 2
         return max(side * _MARGIN_SHARE, least * self.spec.cell)
 
-    def _boxes(self, cells: NDArray[np.int64], counts: NDArray[np.int64]) -> Iterator[Box]:
-        """Squares that cover the (m, 2) cells of the minimum-height grid."""
+    def _boxes(self, cells: NDArray[np.int64], counts: NDArray[np.int64]) -> Iterator[tuple[Box, int]]:
+        """Squares that cover the (m, 2) cells of the minimum-height grid, and the points in each."""
         squares = cells // self._side
         order = np.lexsort(squares.T[::-1])
         for rows in np.split(order, np.flatnonzero(np.diff(squares[order], axis=0).any(1)) + 1):
@@ -120,10 +128,12 @@ class Classifier:
                 corner = squares[rows[0]] * self._side
                 yield from self._quartered(cells[rows], counts[rows], Box(*corner, *corner + self._side))
 
-    def _quartered(self, cells: NDArray[np.int64], counts: NDArray[np.int64], box: Box) -> Iterator[Box]:
+    def _quartered(
+        self, cells: NDArray[np.int64], counts: NDArray[np.int64], box: Box
+    ) -> Iterator[tuple[Box, int]]:
         """A box of grid cells in metres, or its quarters if it holds too many points."""
         if counts.sum() <= self._capacity or len(cells) == 1:
-            yield Box(*(float(edge * self.grid_cell) for edge in box))
+            yield Box(*(float(edge * self.grid_cell) for edge in box)), int(counts.sum())
             return
         x, y = (box.west + box.east) // 2, (box.south + box.north) // 2
         for (west, east), (south, north) in product(
@@ -151,8 +161,7 @@ class Classifier:
 
     @torch.inference_mode()
     def _probabilities(self, batch: Batch) -> NDArray[np.float32]:
-        with computing_on(self.device):
-            features, _ = self._backbone(Inputs(batch.to(self.device), self.spec, self._dtype))
+        features, _ = self._backbone(Inputs(batch.to(self.device), self.spec, self._dtype))
         by_row = logit_probabilities(self._head, features)
         by_class = by_row.new_zeros(len(self.classes), len(features))
         for row, index in enumerate(self.weights.rows):
@@ -166,11 +175,11 @@ class Classifier:
             start += len(scene)
 
 
-def _groups(blocks: Iterable[_Block], points: int) -> Iterator[list[_Block]]:
+def _groups(boxes: Iterable[tuple[Box, int]], points: int) -> Iterator[list[Box]]:
     group, held = [], 0
-    for block in blocks:
-        group.append(block)
-        held += len(block.scene)
+    for box, count in boxes:
+        group.append(box)
+        held += count
         if held >= points:
             yield group
             group, held = [], 0

@@ -108,12 +108,13 @@ class VoxelUNet(Backbone):
         )
 
     def encode(self, inputs: Inputs) -> Encoding:
-        cells, densities = self._cells(torch.tensor(inputs.densities))
+        cells, densities = self._cells(inputs)
         per_metre = (1 / (cells * self.spec.cell)).to(inputs.points.xyz.device)
         xyz = inputs.points.xyz * (per_metre if len(cells) == 1 else per_metre[inputs.points.owners(), None])
         scales, features = torch.stack([cells, densities], 1), inputs.point_features
         grids, shape = ops.voxel_pyramid(inputs.points._replace(xyz=xyz), len(WIDTHS), scales, features.dtype)
-        values, skips = self.stem["voxels"](ops.pool(features, grids[0].members, "mean")), []
+        values = self.stem["voxels"](ops.pool(features, grids[0].members, "mean"))
+        skips: list[Tensor] = []
         for level, voxels in zip(cast(list[_Level], self.encoder), grids, strict=True):
             if skips:
                 values = level.other(ops.pool(values, voxels.members, "max"))
@@ -135,11 +136,13 @@ class VoxelUNet(Backbone):
     def decoding(self) -> list[nn.Module]:
         return [self.decoder, self.stem["points"]]
 
-    def _cells(self, densities: Tensor) -> tuple[Tensor, Tensor]:
+    def _cells(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         """By crop, the side of its finest voxels in the model's cells, and the points in such a square."""
-        densities, choices = densities * self.spec.cell**2, torch.tensor(CELLS)
-        jitter = _DENSITY_JITTER ** (2 * torch.rand(len(densities)) - 1) if self.training else 1
-        wanted = (densities * jitter / _FINEST_DENSITY) ** _DENSITY_POWER
+        densities, choices = torch.tensor(inputs.densities) * self.spec.cell**2, torch.tensor(CELLS)
+        wanted = (densities / _FINEST_DENSITY) ** _DENSITY_POWER
+        if self.training:  # drawn on the device, whose generator the training loop seeds
+            draws = torch.rand(len(densities), device=inputs.points.xyz.device).cpu()
+            wanted *= _DENSITY_JITTER ** (_DENSITY_POWER * (2 * draws - 1))
         cells = choices[(wanted[:, None] / choices).log().abs().argmin(1)]
         return cells, densities * cells**2
 

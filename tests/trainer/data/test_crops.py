@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+from fractalgen.generator.build import build
 from fractalgen.generator.io.classes import IGNORED
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.support.errors import FractalgenError
@@ -37,6 +38,29 @@ def test_crops_keep_to_their_width_and_their_cap(crops):
     drawn = [crops[number] for number in range(12)]
     assert max(len(crop.xyz) for crop in drawn) == 500
     assert all(np.abs(crop.xyz[:, :2]).max() <= 10 for crop in drawn)
+
+
+def test_crops_can_vary_in_size(crops):
+    varied = replace(crops, spec=ModelSpec(points=800), smallest_crop=0.125)
+    sizes = [len(varied[number].xyz) for number in range(30)]
+    assert 50 < min(sizes) < 200 < 500 < max(sizes) <= 800
+
+
+def test_cached_grids_give_the_same_crops(crops):
+    reusing = replace(crops, crops_a_scene=3, _grids={})
+    for number in (0, 1, 128, 256):  # the last two come from the scene of the first
+        found, fresh = reusing[number], replace(reusing, _grids={})[number]
+        assert all(np.array_equal(found.columns[name], fresh.columns[name]) for name in fresh.columns)
+    assert len(reusing._grids) <= 2
+    assert not crops._grids
+
+
+@pytest.mark.parametrize(("sensor", "known"), [("matching", False), ("laser", True)])
+def test_constant_return_counts_are_unknown(crops, tmp_path, sensor, known):
+    config = {"sensor": sensor, "density": 4, "width": 40, "land_use": "forest"}
+    shards = build(tmp_path, scenes=1, config=config, workers=1)
+    crop = replace(crops, shards=shards, scenes=[0], columns=["number_of_returns"], _returns_vary={})[0]
+    assert crop.columns["number_of_returns"].any() == known
 
 
 def test_balance_centres_more_crops_on_rare_classes(crops):

@@ -45,3 +45,17 @@ def test_small_blocks_agree_with_large_ones(scene, monkeypatch):
     cut, many = classify(scene)
     assert many >= 4 * few
     assert (whole.argmax(1) == cut.argmax(1)).mean() > 0.97
+
+
+def test_threads_change_no_probability_and_keep_the_callers_setting(scene, monkeypatch):
+    monkeypatch.setattr(type(backbone(Weights.load("shipped").spec)), "block_points", 5000)
+    monkeypatch.setattr("fractalgen.trainer.inference.blocks._CPU_BATCH_POINTS", 1)
+    before, found = torch.get_num_threads(), []
+    try:
+        for threads in (1, 2):
+            torch.set_num_threads(threads)
+            found.append(classify(scene)[0])
+            assert torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(before)
+    assert np.array_equal(*found)

@@ -35,7 +35,7 @@ def crops(*sizes, width=24.0):
         xyz = random.uniform(-0.5, 0.5, (size, 3)) * (width, width, width / 24)
         xyz[:, 2] += xyz[:, 0] / 4
         columns = {name: random.integers(256, size=size, dtype=np.uint8) for name in ("red", "green", "blue")}
-        made.append(Crop(xyz.astype(np.float32), columns, np.zeros(size, np.int32), density=4.0))
+        made.append(Crop(xyz.astype(np.float32), columns, np.zeros(size, np.int32), (48 / width) ** 2))
     return made
 
 

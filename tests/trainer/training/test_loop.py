@@ -36,7 +36,7 @@ def test_an_interrupted_run_ends_with_the_same_weights(survey_shards, tmp_path, 
     def interrupt(_):
         raise KeyboardInterrupt
 
-    options = {"preset": "debug", "steps": 6, "optimiser": optimiser, "micro_batch": 1}
+    options = {"preset": "debug", "steps": 6, "optimiser": optimiser, "micro_batch": 1, "average": 0.7}
     pretrain(survey_shards, tmp_path / "whole", **options)
     fail_at(monkeypatch, 8, interrupt)
     with pytest.raises(KeyboardInterrupt):
@@ -44,6 +44,21 @@ def test_an_interrupted_run_ends_with_the_same_weights(survey_shards, tmp_path, 
     assert Checkpoint.load(tmp_path / "cut").step == 3
     pretrain(survey_shards, tmp_path / "cut", **options)
     assert Weights.load(tmp_path / "cut").digest == Weights.load(tmp_path / "whole").digest
+
+
+def test_the_kept_weights_are_the_mean_of_the_last_steps(survey_shards, tmp_path, monkeypatch):
+    heads, save = [], Checkpoint.save
+
+    def noting(self, run):
+        heads.append(self.model["head.weight"].clone())
+        save(self, run)
+
+    monkeypatch.setattr(Checkpoint, "save", noting)
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    pretrain(survey_shards, tmp_path, preset="debug", steps=6, average=0.5)
+    kept = Weights.load(tmp_path).tensors["head.weight"]
+    assert torch.allclose(kept, torch.stack(heads[3:]).mean(0), atol=1e-7)
+    assert not torch.allclose(kept, heads[-1], atol=1e-4)
 
 
 def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(survey_shards, tmp_path, monkeypatch):
