@@ -51,12 +51,12 @@ def pyramid(points: ops.Points, cell: float, limits: Sequence[int], kernel: Tens
 
     def stencil(centres: ops.Points, limit: int) -> ops.Stencil:
         graph = ops.neighbours(centres, points, limit, RADIUS * cell)
-        return ops.Stencil(centres.xyz, points.xyz, graph, kernel * cell, SIGMA * cell)
+        return ops.Stencil(centres.xyz, points.xyz, graph, in_metres, SIGMA * cell)
 
-    levels = []
+    levels, in_metres = [], kernel * cell
     for limit in limits[:-1]:
         coarser, _ = ops.subsample(points, 2 * cell)
         up = ops.neighbours(points, coarser, 1, 2 * RADIUS * cell)
         levels.append(Level(points, cell, stencil(points, limit), stencil(coarser, limit), up))
-        points, cell = coarser, 2 * cell
+        points, cell, in_metres = coarser, 2 * cell, 2 * in_metres
     return [*levels, Level(points, cell, stencil(points, limits[-1]), None, None)]

@@ -65,10 +65,11 @@ def check_width(values: Tensor, weight: Tensor) -> None:
 def _aggregated(values: Tensor, influences: Any, rows: int, points: int) -> Iterator[tuple[slice, Tensor]]:
     """Tiles of the (rows, kernel points * c) sums, which never stand in memory whole."""
     width, tile = points * values.shape[1], None
-    for part, repeated in row_tiles(rows, width, values.device):
+    for part, repeated in row_tiles(rows, width, values.is_cuda):
         if tile is None or len(tile) != part.stop - part.start:
             tile = values.new_empty(part.stop - part.start, width)
-            tile[:repeated] = 0
+            if repeated:
+                tile[:repeated] = 0
         kernels(values).aggregate(values, influences, part.start + repeated, tile[repeated:])
         yield part, tile
 
@@ -81,7 +82,7 @@ class _Convolution(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, weight: Tensor, stencil: Stencil) -> Tensor:
-        weight = weight.to(values.dtype)
+        ctx.weight_type, weight = weight.dtype, weight.to(values.dtype)
         ctx.save_for_backward(values, weight)
         ctx.stencil = stencil
         out = values.new_empty(len(stencil.centres), weight.shape[2])
@@ -99,11 +100,11 @@ class _Convolution(torch.autograd.Function):
                 total += sums.T @ grad[rows]
             return None, total.view(weight.shape), None
         transposed = weight.transpose(1, 2).reshape(points * outputs, inputs)
-        values_grad, total = (
-            torch.empty_like(values),
-            torch.zeros_like(transposed.T, dtype=torch.float32).contiguous(),
-        )
+        values_grad, total = torch.empty_like(values), None
         for rows, sums in _aggregated(grad, ctx.stencil.backward, len(values), points):
             torch.mm(sums, transposed, out=values_grad[rows])
-            total += values[rows].T @ sums
-        return values_grad, total.view(inputs, points, outputs).transpose(0, 1), None
+            part = values[rows].T @ sums
+            total = part if total is None else total.float().add_(part)
+        total = values.new_zeros(inputs, points * outputs) if total is None else total
+        by_point = total.view(inputs, points, outputs).transpose(0, 1)
+        return values_grad, by_point.to(ctx.weight_type, memory_format=torch.contiguous_format), None

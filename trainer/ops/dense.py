@@ -9,25 +9,25 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fractalgen.trainer.ops.kernels import CHANNEL_MULTIPLE, kernels
-from fractalgen.trainer.ops.scaling import Scaling, scaling
+from fractalgen.trainer.ops.scaling import Scaling
 
 _SMALLEST_TILE = 32
 _TILE_VALUES = {"cpu": 2**20, "cuda": 2**28}
 """The most numbers in one tile of a product's left side: what a CPU's cache, or a GPU's memory, can spare."""
 
 
-def row_tiles(rows: int, width: int, device: torch.device) -> Iterator[tuple[slice, int]]:
+def row_tiles(rows: int, width: int, on_gpu: bool) -> Iterator[tuple[slice, int]]:
     """Tiles that cover the rows, each with how many of its first rows a later tile covers again.
 
     On a CPU their heights are powers of two, since oneDNN spends 2 ms compiling each new shape of bfloat16
     product, ten times what the product takes.
     """
-    most = max(_TILE_VALUES[device.type] // width, 1)
-    if device.type == "cuda":
+    most = max(_TILE_VALUES["cuda" if on_gpu else "cpu"] // width, 1)
+    if on_gpu:
         height = max(math.ceil(rows / max(math.ceil(rows / most), 1)), 1)
     else:
         height = 1 << max(min(most, rows).bit_length() - 1, 0)
-    least = height if device.type == "cuda" else min(max(height // 8, _SMALLEST_TILE), height)
+    least = height if on_gpu else min(max(height // 8, _SMALLEST_TILE), height)
     if rows % least:
         yield slice(rows - least, rows), least - rows % least
     start = 0
@@ -61,10 +61,10 @@ def norm(values: Tensor, layer: nn.BatchNorm1d, slope: float = 1.0, residual: Te
         out = functional.batch_norm(values, *state, learning, layer.momentum or 0.0, layer.eps)
         return functional.leaky_relu(out if residual is None else out + residual, slope)
     values, residual = values.contiguous(), None if residual is None else residual.contiguous()
-    scaled = scaling(layer, (len(values), values.shape[1]), lambda: kernels(values).moments(values.detach()))
+    scaled, affine = kernels(values).norm_scaling(values.detach(), layer)
     if torch.is_grad_enabled():
-        return _Norm.apply(values, scaled.weight, scaled.bias, residual, scaled, slope)
-    kernels(values).activate(values, *scaled.affine(), residual, slope, values)
+        return _Norm.apply(values, scaled.weight, scaled.bias, residual, scaled, affine, slope)
+    kernels(values).activate(values, *affine, residual, slope, values)
     return values
 
 
@@ -79,7 +79,7 @@ class _TiledLinear(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor]:
         (values, weight), grad = ctx.saved_tensors, grad.contiguous()
         weight_grad = torch.zeros(weight.shape)
-        for rows, repeated in row_tiles(len(values), values.shape[1], values.device):
+        for rows, repeated in row_tiles(len(values), values.shape[1], values.is_cuda):
             tile = grad[rows]
             if repeated:
                 tile = tile.clone()
@@ -90,7 +90,7 @@ class _TiledLinear(torch.autograd.Function):
 
 def _product(values: Tensor, matrix: Tensor) -> Tensor:
     out = values.new_empty(len(values), matrix.shape[1])
-    for rows, _ in row_tiles(len(values), values.shape[1], values.device):
+    for rows, _ in row_tiles(len(values), values.shape[1], values.is_cuda):
         torch.mm(values[rows], matrix, out=out[rows])
     return out
 
@@ -104,21 +104,18 @@ class _Norm(torch.autograd.Function):
         bias: Tensor,
         residual: Tensor | None,
         scaled: Scaling,
+        affine: Tensor,
         slope: float,
     ) -> Tensor:
-        (scale, shift), out = scaled.affine(), torch.empty_like(values)
-        kernels(values).activate(values, scale, shift, residual, slope, out)
-        ctx.save_for_backward(values, out, scale)
+        out = torch.empty_like(values)
+        kernels(values).activate(values, *affine, residual, slope, out)
+        ctx.save_for_backward(values, out)
         ctx.scaled, ctx.slope = scaled, slope
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (values, out, scale), scaled, device = ctx.saved_tensors, ctx.scaled, kernels(grad)
-        inner, total, product = device.activate_backward(
-            grad.contiguous(), out, values, scaled.mean, ctx.slope
-        )
-        factors = torch.cat([scale[None], scaled.through_statistics(total, product)])
+        (values, out), device = ctx.saved_tensors, kernels(grad)
+        inner, factors, *own = device.activate_backward(grad.contiguous(), out, values, ctx.scaled, ctx.slope)
         residual_grad = inner if ctx.needs_input_grad[3] else None
-        weight_grad = product * scaled.inverse_deviation
-        return device.combine(inner, values, factors), weight_grad, total, residual_grad, None, None
+        return device.combine(inner, values, factors), *own, residual_grad, None, None, None

@@ -54,14 +54,12 @@ class _NormMax(torch.autograd.Function):
         picked = device.extremes(values, starts, torch.ones_like(scale).copysign_(scale))
         out = torch.empty_like(picked)
         device.activate(picked, scale, shift, None, slope, out)
-        ctx.save_for_backward(values, picked, out, scale, starts)
+        ctx.save_for_backward(values, picked, out, starts)
         ctx.norm, ctx.slope = norm, slope
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (values, picked, out, scale, starts), norm, device = ctx.saved_tensors, ctx.norm, kernels(grad)
-        inner, total, product = device.activate_backward(grad.contiguous(), out, picked, norm.mean, ctx.slope)
-        factors = torch.cat([scale[None], norm.through_statistics(total, product)])
-        values_grad = device.extremes_backward(inner, picked, values, starts, factors)
-        return values_grad, product * norm.inverse_deviation, total, None, None, None
+        (values, picked, out, starts), device = ctx.saved_tensors, kernels(grad)
+        inner, factors, *own = device.activate_backward(grad.contiguous(), out, picked, ctx.norm, ctx.slope)
+        return device.extremes_backward(inner, picked, values, starts, factors), *own, None, None, None

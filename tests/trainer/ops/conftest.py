@@ -1,9 +1,13 @@
 import runpy
+from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 from fractalgen.trainer import ops
 from fractalgen.trainer.data.batch import GRID_HEIGHTS, Batch, Crop
@@ -11,8 +15,11 @@ from fractalgen.trainer.data.min_height_grid import FIELDS
 from fractalgen.trainer.data.spec import ModelSpec
 from fractalgen.trainer.features.inputs import Inputs
 from fractalgen.trainer.models import backbone
+from fractalgen.trainer.ops import cpu, kernels
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+GIVE_ROWS = ("farthest", "grid", "search", "search_features")
+"""Their results index other tensors, so the CPU's stand in for what the kernels would have written."""
 
 
 @pytest.fixture(scope="session")
@@ -20,6 +27,43 @@ def interpreted():
     """Within this context, CPU tensors go to the Triton kernels, which Triton's interpreter runs."""
     pytest.importorskip("triton")
     return runpy.run_path(str(Path(__file__).with_name("interpreter.py")))["interpreted"]
+
+
+@pytest.fixture(scope="session")
+def dry_run():
+    """Within this context, CPU tensors take the CUDA path, and ``launch`` stands in for each kernel."""
+    triton = pytest.importorskip("triton")
+    from fractalgen.trainer.ops import cuda
+
+    def with_the_cpus_result(name):
+        def run(*arguments):
+            ours = getattr(cuda, name)(*arguments)
+            with _disable_current_modes():
+                theirs = getattr(cpu, name)(*arguments)
+            return (type(ours[0])(*theirs[0]), *theirs[1:]) if name == "grid" else theirs
+
+        return run
+
+    def zeroed(allocate):
+        def run(*arguments, **options):
+            with _disable_current_modes():
+                return allocate(*arguments, **options)
+
+        return run
+
+    @contextmanager
+    def context(launch):
+        functions = {n: with_the_cpus_result(n) if n in GIVE_ROWS else getattr(cuda, n) for n in cuda.__all__}
+        with (
+            mock.patch.object(triton.JITFunction, "run", launch),
+            mock.patch.object(kernels, "backend", return_value=SimpleNamespace(**functions)),
+            mock.patch.object(torch.cuda, "device_of", mock.MagicMock()),
+            mock.patch.multiple(torch.Tensor, is_cuda=True, new_empty=zeroed(torch.Tensor.new_zeros)),
+            mock.patch.object(torch, "empty_like", zeroed(torch.zeros_like)),  # as no kernel fills them
+        ):
+            yield
+
+    return context
 
 
 @pytest.fixture(params=["cpu", "interpreted", pytest.param("cuda", marks=needs_gpu)])
@@ -63,10 +107,10 @@ def agree(device):
 
 
 @pytest.fixture(scope="session")
-def training_step():
-    """Runs a seeded backbone forward and backward on rough slopes: its output, and all its gradients."""
+def slopes():
+    """Makes a seeded batch of rough slopes."""
 
-    def run(name, sizes, device="cpu", dtype=torch.float32, width=24.0, learning=True):
+    def make(sizes, width):
         random, crops = np.random.default_rng(0), []
         for size in sizes:
             xyz = random.uniform(-0.5, 0.5, (size, 3)) * (width, width, 1)
@@ -75,12 +119,23 @@ def training_step():
             crops.append(
                 Crop(xyz.astype(np.float32), columns, np.zeros(size, np.int32), density=size / width**2)
             )
+        return Batch.of(crops)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def training_step(slopes):
+    """Runs a seeded backbone forward and backward on rough slopes: its output, and all its gradients."""
+
+    def run(name, sizes, device="cpu", dtype=torch.float32, width=24.0, learning=True):
+        random = np.random.default_rng(0)
         torch.manual_seed(0)
         spec = ModelSpec(name=name)
         model = backbone(spec).to(device)
         for module in model.modules():
             module.train(learning and not isinstance(module, torch.nn.Dropout))
-        out, penalty = model(Inputs(Batch.of(crops).to(torch.device(device)), spec, dtype))
+        out, penalty = model(Inputs(slopes(sizes, width).to(torch.device(device)), spec, dtype))
         wanted = torch.from_numpy(random.normal(size=out.shape[1]).astype(np.float32)).to(device)
         ((out.float() - wanted).square().mean() + penalty).backward()
         return out.detach().float().cpu(), torch.cat([p.grad.flatten() for p in model.parameters()]).cpu()

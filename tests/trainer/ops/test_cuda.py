@@ -20,6 +20,7 @@ from fractalgen.trainer.ops.layout import Lists
 triton = pytest.importorskip("triton")
 
 from fractalgen.trainer.ops import cuda  # noqa: E402
+from fractalgen.trainer.ops.cuda.columns import columns  # noqa: E402
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 on_triton = pytest.mark.parametrize(
@@ -108,6 +109,25 @@ def test_moments_keep_a_small_variance_under_a_large_mean(device):
     mean, variance = cuda.moments(values.to(device))
     assert distance(mean, values.double().mean(0)) < 1e-6
     assert distance(variance, values.double().var(0, correction=0)) < 1e-5
+    norm, _ = cuda.norm_scaling(values.to(device), torch.nn.BatchNorm1d(80, eps=0, device=device))
+    assert distance(norm.mean, mean.cpu()) < 1e-6
+    assert distance(norm.inverse_deviation**-2, variance.cpu()) < 1e-5
+
+
+@on_triton
+def test_a_norm_adds_up_more_partial_sums_than_it_reads_at_once(agree, device):
+    layer = torch.nn.BatchNorm1d(16, device=device)
+    agree(partial(ops.norm, layer=layer), partial(reference.norm, layer=layer), (34_000, 16))
+
+
+@on_triton
+def test_searches_among_the_same_cells_sort_them_once_and_find_what_the_cpu_does(clouds):
+    points = clouds(0, 30, 0, 0, 25, 1, 0)
+    cells, _ = ops.subsample(points, 1.0)
+    assert columns(cells) is columns(cells)
+    for queries in (points, cells):
+        on_host = (ops.Points(*(part.cpu() for part in each)) for each in (queries, cells))
+        assert torch.equal(cuda.search(queries, cells, 3, 2.0).cpu(), cpu.search(*on_host, 3, 2.0))
 
 
 def test_buckets_of_many_tiles_give_the_same_farthest_points(interpreted):

@@ -11,7 +11,6 @@ import pytest
 import torch
 
 from fractalgen.trainer.models import BACKBONES
-from fractalgen.trainer.ops import cpu, kernels
 
 triton = pytest.importorskip("triton")
 
@@ -25,16 +24,11 @@ H100 = SimpleNamespace(
     get_current_device=lambda: "h100",
     get_current_stream=lambda _: None,
 )
-GIVE_ROWS = ("farthest", "grid", "search", "search_features")
-"""Their results index other tensors, so the CPU's stand in for what the kernels would have written."""
 
 
 @pytest.fixture(scope="module")
-def compile_launches(training_step):
+def compile_launches(training_step, dry_run):
     """Gives the binary of each launch in a training step. Triton specialises it as it would on a GPU."""
-
-    def both(name):
-        return lambda *arguments: (getattr(cuda, name)(*arguments), getattr(cpu, name)(*arguments))[1]
 
     def run(*arguments, **options):
         binaries, launch = [], triton.JITFunction.run
@@ -42,16 +36,7 @@ def compile_launches(training_step):
         def compile_only(kernel, *arguments, **options):
             binaries.append(launch(kernel, *arguments, **options | {"warmup": True}))
 
-        dry = SimpleNamespace(
-            **{name: both(name) if name in GIVE_ROWS else getattr(cuda, name) for name in cuda.__all__}
-        )
-        with (
-            mock.patch.object(triton.runtime.driver, "_active", H100),
-            mock.patch.object(triton.JITFunction, "run", compile_only),
-            mock.patch.object(kernels, "backend", return_value=dry),
-            mock.patch.object(torch.Tensor, "new_empty", torch.Tensor.new_zeros),  # as no kernel fills them
-            mock.patch.object(torch, "empty_like", torch.zeros_like),
-        ):
+        with mock.patch.object(triton.runtime.driver, "_active", H100), dry_run(compile_only):
             training_step(*arguments, **options)
         return {binary.hash: binary for binary in binaries}
 

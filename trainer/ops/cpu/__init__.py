@@ -9,7 +9,7 @@ from fractalgen.trainer.ops.cpu.feature_search import search_features
 from fractalgen.trainer.ops.cpu.grid import grid
 from fractalgen.trainer.ops.cpu.kernel_points import aggregate, influences
 from fractalgen.trainer.ops.cpu.lists import add, largest, largest_backward, reverse
-from fractalgen.trainer.ops.cpu.norm import activate, activate_backward, combine, moments
+from fractalgen.trainer.ops.cpu.norm import activate, activate_backward, combine, moments, norm_scaling
 from fractalgen.trainer.ops.cpu.search import search
 from fractalgen.trainer.ops.cpu.segments import blend, extremes, extremes_backward
 
@@ -38,6 +38,7 @@ __all__ = [
     "largest",
     "largest_backward",
     "moments",
+    "norm_scaling",
     "reverse",
     "search",
     "search_features",

@@ -4,11 +4,12 @@ import numpy as np
 import torch
 from numba import prange
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from fractalgen.trainer.ops.cpu import lanes
 from fractalgen.trainer.ops.cpu.arrays import CHUNK, threaded, view
 from fractalgen.trainer.ops.cpu.lanes import WIDTH
+from fractalgen.trainer.ops.scaling import Scaling, scaling
 
 
 def moments(values: Tensor) -> tuple[Tensor, Tensor]:
@@ -22,6 +23,13 @@ def moments(values: Tensor) -> tuple[Tensor, Tensor]:
     )
 
 
+def norm_scaling(values: Tensor, layer: nn.BatchNorm1d) -> tuple[Scaling, Tensor]:
+    """What the layer does to the values, and its ``affine``. In training, the layer learns from them."""
+    norm = scaling(layer, (len(values), values.shape[1]), lambda: moments(values))
+    with torch.no_grad():
+        return norm, norm.affine()
+
+
 def activate(
     values: Tensor, scale: Tensor, shift: Tensor, residual: Tensor | None, slope: float, out: Tensor
 ) -> None:
@@ -31,12 +39,16 @@ def activate(
 
 
 def activate_backward(
-    grad: Tensor, out: Tensor, values: Tensor, mean: Tensor, slope: float
+    grad: Tensor, out: Tensor, values: Tensor, norm: Scaling, slope: float
 ) -> tuple[Tensor, ...]:
-    """The gradient before the activation, its sum by channel, and that of its product with values - mean."""
+    """The gradient before the activation, the factors for ``combine``, and those of the weight and bias."""
     inner, sums = torch.empty_like(grad), _partial_sums(values)
-    _activate_backward(view(grad), view(out), view(values), view(mean), np.float32(slope), view(inner), sums)
-    return inner, *torch.from_numpy(sums.sum(0))
+    _activate_backward(*map(view, (grad, out, values, norm.mean)), np.float32(slope), view(inner), sums)
+    total, product = torch.from_numpy(sums.sum(0))
+    factors = torch.cat(
+        [(norm.weight * norm.inverse_deviation)[None], norm.through_statistics(total, product)]
+    )
+    return inner, factors, product * norm.inverse_deviation, total
 
 
 def combine(a: Tensor, b: Tensor, factors: Tensor) -> Tensor:

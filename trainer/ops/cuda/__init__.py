@@ -9,7 +9,7 @@ from fractalgen.trainer.ops.cuda.feature_search import search_features
 from fractalgen.trainer.ops.cuda.grid import grid
 from fractalgen.trainer.ops.cuda.kernel_points import aggregate, influences
 from fractalgen.trainer.ops.cuda.lists import add, blend, largest, largest_backward, reverse
-from fractalgen.trainer.ops.cuda.norm import activate, activate_backward, combine, moments
+from fractalgen.trainer.ops.cuda.norm import activate, activate_backward, combine, moments, norm_scaling
 from fractalgen.trainer.ops.cuda.search import search
 from fractalgen.trainer.ops.cuda.segments import extremes, extremes_backward
 
@@ -38,6 +38,7 @@ __all__ = [
     "largest",
     "largest_backward",
     "moments",
+    "norm_scaling",
     "reverse",
     "search",
     "search_features",

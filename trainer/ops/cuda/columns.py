@@ -1,5 +1,6 @@
 """Clouds sorted into square columns on CUDA, so that the points near a place are a few contiguous runs."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -7,7 +8,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from fractalgen.trainer.ops.cuda.launch import INFINITY, TILE, Kernel, blocks, load_points, own_rows
+from fractalgen.trainer.ops.cuda.launch import INFINITY, TILE, Kernel, blocks, cloud_of, load_points, own_rows
+from fractalgen.trainer.ops.cuda.lists import grouped
 from fractalgen.trainer.ops.layout import Points
 
 _COLUMNS_A_POINT = tl.constexpr(2)
@@ -32,15 +34,26 @@ class Columns(NamedTuple):
     rows: Tensor
 
 
+class Cells(Points):
+    """The result of subsampling. Several searches run among it, so it keeps its columns."""
+
+    @cached_property
+    def columns(self) -> Columns:
+        return _sorted(self)
+
+
 def columns(points: Points) -> Columns:
+    return points.columns if isinstance(points, Cells) else _sorted(points)
+
+
+def _sorted(points: Points) -> Columns:
     xyz, offsets = points
     n, clouds = len(xyz), len(offsets) - 1
     frames, keys = xyz.new_empty(clouds, _FRAME.value), xyz.new_empty(n, dtype=torch.int32)
     _frame(clouds, xyz, offsets, frames, ROWS=TILE, num_warps=8)
-    _number(blocks(n, _ROWS), xyz, offsets, points.owners(), frames, keys, n, ROWS=_ROWS)
-    keys, order = keys.sort(stable=True)
-    every = torch.arange(_COLUMNS_A_POINT.value * (n + clouds) + 1, dtype=torch.int32, device=xyz.device)
-    return Columns(frames, torch.searchsorted(keys, every, out_int32=True), xyz[order], order.int())
+    _number(blocks(n, _ROWS), xyz, offsets, frames, keys, n, clouds, ROWS=_ROWS)
+    table, rows = grouped(keys, _COLUMNS_A_POINT.value * (n + clouds), torch.int32)
+    return Columns(frames, table, xyz.index_select(0, rows), rows)
 
 
 @triton.jit
@@ -83,14 +96,14 @@ def _frame(xyz: tl.tensor, offsets: tl.tensor, frames: tl.tensor, ROWS: tl.const
 def _number(
     xyz: tl.tensor,
     offsets: tl.tensor,
-    owners: tl.tensor,
     frames: tl.tensor,
     keys: tl.tensor,
     n: tl.int64,
+    clouds: tl.int64,
     ROWS: tl.constexpr,
 ) -> None:
     row = own_rows(ROWS)
     x, y, _ = load_points(xyz, row, row < n)
-    west, south, per_metre, nx, ny, first = load_frame(frames, offsets, tl.load(owners + row, row < n, 0))
+    west, south, per_metre, nx, ny, first = load_frame(frames, offsets, cloud_of(offsets, clouds, row))
     key = first + column(x, west, per_metre, nx) * ny.to(tl.int32) + column(y, south, per_metre, ny)
     tl.store(keys + row, key, row < n)

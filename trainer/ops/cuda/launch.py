@@ -79,6 +79,23 @@ def load_points(xyz: tl.tensor, row: tl.tensor, mask: tl.tensor) -> tuple[tl.ten
 
 
 @triton.jit
+def count_below(rising: tl.tensor, length: tl.tensor, value: tl.tensor) -> tl.tensor:
+    """How many of ``length`` sorted numbers are below each value, by bisection: int64."""
+    count, span = tl.zeros(value.shape, tl.int64), length + 1
+    while span > 1:
+        half = span // 2
+        count = tl.where(tl.load(rising + count + half - 1) < value, count + half, count)
+        span -= half
+    return count
+
+
+@triton.jit
+def cloud_of(offsets: tl.tensor, clouds: tl.tensor, row: tl.tensor) -> tl.tensor:
+    """The cloud of some rows: int64. A row past the end is in the last one."""
+    return count_below(offsets + 1, clouds - 1, row + 1)
+
+
+@triton.jit
 def list_bounds(starts: tl.tensor, which: tl.tensor, mask: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
     """Where some lists start, and their int32 lengths; 0 where masked."""
     start = tl.load(starts + which, mask, 0)

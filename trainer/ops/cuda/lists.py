@@ -20,9 +20,11 @@ from fractalgen.trainer.ops.cuda.launch import (
     blocks,
     by_channel,
     channel_block,
+    count_below,
     list_bounds,
     list_rows,
     load_rows,
+    own_rows,
 )
 from fractalgen.trainer.ops.layout import Lists
 
@@ -30,6 +32,7 @@ _LONG = 256
 """The mean length from which each list gets a program."""
 _MOST_LISTS = 128
 """Of a program: one a thread."""
+_KEYS = 512
 
 
 def reverse(index: Tensor, size: int) -> Lists:
@@ -37,22 +40,26 @@ def reverse(index: Tensor, size: int) -> Lists:
 
     The missing links stay in front of the first list, since to cut them off the host would have to wait.
     """
-    named, order = index.reshape(-1).sort(stable=True)
-    rows = torch.arange(size + 1, dtype=index.dtype, device=index.device)
-    return Lists(torch.searchsorted(named, rows), order.int())
+    return grouped(index.reshape(-1), size, torch.int64)
+
+
+def grouped(keys: Tensor, size: int, dtype: torch.dtype) -> Lists:
+    """The places of the (n,) keys that equal each number below ``size``, with starts of this type."""
+    keys, order = keys.sort(stable=True)
+    lists = Lists(keys.new_empty(size + 1, dtype=dtype), keys.new_empty(len(keys), dtype=torch.int32))
+    _group(blocks(max(len(keys), size + 1), _KEYS), keys, order, *lists, len(keys), size, ROWS=_KEYS)
+    return lists
 
 
 def add(values: Tensor, lists: Lists) -> Tensor:
-    """The sum of each list's rows of (n, c) values, accumulated in float32, or in float64 if they are."""
+    """The sum of each list's rows of (n, c) values, accumulated in float32."""
     return blend(values, lists, None)
 
 
 def blend(values: Tensor, lists: Lists, weights: Tensor | None) -> Tensor:
     """The sum of each list's rows, each times the float32 weight at its place in the lists."""
     out = values.new_empty(len(lists.starts) - 1, values.shape[1])
-    over_lists(
-        _add, values, *lists, weights, out, SUM=tl.float64 if out.dtype == torch.float64 else tl.float32
-    )
+    over_lists(_add, values, *lists, weights, out)
     return out
 
 
@@ -92,6 +99,22 @@ def places(
 
 
 @Kernel
+def _group(
+    keys: tl.tensor,
+    order: tl.tensor,
+    starts: tl.tensor,
+    rows: tl.tensor,
+    n: tl.int64,
+    size: tl.int64,
+    ROWS: tl.constexpr,
+) -> None:
+    """Find where each number starts among the sorted keys, and narrow their ``order`` to int32."""
+    at = own_rows(ROWS)
+    tl.store(starts + at, count_below(keys, n, at), at <= size)
+    tl.store(rows + at, tl.load(order + at, at < n, 0).to(tl.int32), at < n)
+
+
+@Kernel
 def _add(
     values: tl.tensor,
     starts: tl.tensor,
@@ -103,16 +126,15 @@ def _add(
     LISTS: tl.constexpr,
     STEP: tl.constexpr,
     CHANNELS: tl.constexpr,
-    SUM: tl.constexpr,
 ) -> None:
     block, channel = block_and_channels(width, CHANNELS)
     which = block * LISTS + tl.arange(0, LISTS)
     start, length = list_bounds(starts, which, which < count)
-    total = tl.zeros((LISTS, STEP, CHANNELS), SUM)
+    total = tl.zeros((LISTS, STEP, CHANNELS), tl.float32)
     for first in range(0, tl.max(length, 0), STEP):
         place = first + tl.arange(0, STEP)
         row = list_rows(rows, start, length, place)
-        value = load_rows(values, row, channel, width, 0.0).to(SUM)
+        value = load_rows(values, row, channel, width, 0.0).to(tl.float32)
         if weights is not None:
             value *= tl.load(weights + start[:, None] + place[None, :], row != MISSING, 0.0)[:, :, None]
         total += value

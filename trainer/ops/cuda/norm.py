@@ -5,7 +5,7 @@ from typing import Any
 import torch
 import triton
 import triton.language as tl
-from torch import Tensor
+from torch import Tensor, nn
 
 from fractalgen.trainer.ops.cuda.launch import (
     TILE,
@@ -16,9 +16,14 @@ from fractalgen.trainer.ops.cuda.launch import (
     channel_block,
     load_floats,
 )
+from fractalgen.trainer.ops.scaling import Scaling
 
 _CHUNK = tl.constexpr(512)
-"""Rows in one partial sum. Torch adds those up, with no atomics, so every run gives the same bits."""
+"""Rows in one partial sum. Those are added up with no atomics, so every run gives the same bits."""
+_FINISHED = tl.constexpr(16)
+"""The channels whose partial sums one program adds up."""
+_PARTIAL_SUMS = tl.constexpr(64)
+"""How many it reads at a time."""
 
 
 def moments(values: Tensor) -> tuple[Tensor, Tensor]:
@@ -32,6 +37,19 @@ def about_pivot(pivot: Tensor, sums: Tensor, count: int) -> tuple[Tensor, Tensor
     return pivot + shift.float(), (square - shift * shift).clamp_(min=0).float()
 
 
+def norm_scaling(values: Tensor, layer: nn.BatchNorm1d) -> tuple[Scaling, Tensor]:
+    """What the layer does to the values, and its ``affine``. In training, the layer learns from them."""
+    n, width = values.shape
+    learning = layer.training and n > 1
+    sums = _sums(_moments, values) if learning else None
+    table = values.new_empty(4, width, dtype=torch.float32)
+    state = (layer.weight, layer.bias, layer.running_mean, layer.running_var)
+    _scaling(
+        width // _FINISHED.value, values, sums, *state, table, n, width, layer.momentum or 0.0, layer.eps
+    )
+    return Scaling(layer.weight, layer.bias, table[2], table[3], learning / max(n, 1)), table[:2]
+
+
 def activate(
     values: Tensor, scale: Tensor, shift: Tensor, residual: Tensor | None, slope: float, out: Tensor
 ) -> None:
@@ -40,11 +58,15 @@ def activate(
 
 
 def activate_backward(
-    grad: Tensor, out: Tensor, values: Tensor, mean: Tensor, slope: float
+    grad: Tensor, out: Tensor, values: Tensor, norm: Scaling, slope: float
 ) -> tuple[Tensor, ...]:
-    """The gradient before the activation, its sum by channel, and that of its product with values - mean."""
-    inner = torch.empty_like(grad)
-    return inner, *_sums(_activate_backward, grad, out, values, mean, float(slope), inner).sum(0)
+    """The gradient before the activation, the factors for ``combine``, and those of the weight and bias."""
+    (n, width), inner = grad.shape, torch.empty_like(grad)
+    sums = _sums(_activate_backward, grad, out, values, norm.mean, float(slope), inner)
+    results = sums.new_empty(3, width), sums.new_empty(width), sums.new_empty(width)
+    state = (norm.weight, norm.mean, norm.inverse_deviation)
+    _scaling_backward(width // _FINISHED.value, sums, *state, *results, n, width, float(norm.share))
+    return inner, *results
 
 
 def combine(a: Tensor, b: Tensor, factors: Tensor) -> Tensor:
@@ -106,6 +128,85 @@ def _moments(
         square += value * value
     store_sums(sums, 2 * chunk, channel, width, total)
     store_sums(sums, 2 * chunk + 1, channel, width, square)
+
+
+@triton.jit
+def _totals(
+    sums: tl.tensor, channel: tl.tensor, n: tl.tensor, width: tl.tensor
+) -> tuple[tl.tensor, tl.tensor]:
+    """The two float64 totals of some channels of the (chunks, 2, c) sums over n rows."""
+    chunks = (n + _CHUNK - 1) // _CHUNK
+    one = tl.zeros((_PARTIAL_SUMS, _FINISHED), tl.float64)
+    other = tl.zeros((_PARTIAL_SUMS, _FINISHED), tl.float64)
+    for first in range(0, chunks, _PARTIAL_SUMS):
+        chunk = first + tl.arange(0, _PARTIAL_SUMS)[:, None]
+        at = sums + 2 * chunk * width + channel[None, :]
+        one += tl.load(at, chunk < chunks, 0.0).to(tl.float64)
+        other += tl.load(at + width, chunk < chunks, 0.0).to(tl.float64)
+    return tl.sum(one, 0), tl.sum(other, 0)
+
+
+@Kernel
+def _scaling(
+    values: tl.tensor,
+    sums: tl.tensor,
+    weight: tl.tensor,
+    bias: tl.tensor,
+    running_mean: tl.tensor,
+    running_variance: tl.tensor,
+    table: tl.tensor,
+    n: tl.int64,
+    width: tl.int32,
+    momentum: tl.float32,
+    eps: tl.float32,
+) -> None:
+    """Write the scale, shift, mean and inverse deviation: the running ones if ``sums`` is None."""
+    channel = tl.program_id(0) * _FINISHED + tl.arange(0, _FINISHED)
+    mean, variance = tl.load(running_mean + channel), tl.load(running_variance + channel)
+    if sums is not None:
+        total, square = _totals(sums, channel, n, width)
+        count = n.to(tl.float64)
+        shift = total / count
+        spread = tl.maximum(square / count - shift * shift, 0.0)
+        own_mean = tl.load(values + channel).to(tl.float32) + shift.to(tl.float32)
+        unbiased = (spread * count / (count - 1)).to(tl.float32)
+        tl.debug_barrier()  # several warps read each running value, and one of them replaces it
+        tl.store(running_mean + channel, mean + momentum * (own_mean - mean))
+        tl.store(running_variance + channel, variance + momentum * (unbiased - variance))
+        mean, variance = own_mean, spread.to(tl.float32)
+    inverse_deviation = tl.rsqrt(variance + eps)
+    scale = tl.load(weight + channel) * inverse_deviation
+    tl.store(table + channel, scale)
+    tl.store(table + width + channel, tl.load(bias + channel) - mean * scale)
+    tl.store(table + 2 * width + channel, mean)
+    tl.store(table + 3 * width + channel, inverse_deviation)
+
+
+@Kernel
+def _scaling_backward(
+    sums: tl.tensor,
+    weight: tl.tensor,
+    mean: tl.tensor,
+    inverse_deviation: tl.tensor,
+    factors: tl.tensor,
+    weight_grad: tl.tensor,
+    bias_grad: tl.tensor,
+    n: tl.int64,
+    width: tl.int32,
+    share: tl.float32,
+) -> None:
+    """The factors are the scale, then those of ``Scaling.through_statistics``."""
+    channel = tl.program_id(0) * _FINISHED + tl.arange(0, _FINISHED)
+    wide_total, wide_product = _totals(sums, channel, n, width)
+    total, product = wide_total.to(tl.float32), wide_product.to(tl.float32)
+    inverse = tl.load(inverse_deviation + channel)
+    scale = tl.load(weight + channel) * inverse
+    by_value = -share * scale * product * inverse * inverse
+    tl.store(factors + channel, scale)
+    tl.store(factors + width + channel, by_value)
+    tl.store(factors + 2 * width + channel, -share * scale * total - by_value * tl.load(mean + channel))
+    tl.store(weight_grad + channel, product * inverse)
+    tl.store(bias_grad + channel, total)
 
 
 @Kernel

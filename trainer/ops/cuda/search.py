@@ -15,6 +15,7 @@ from fractalgen.trainer.ops.cuda.columns import column, columns, load_frame
 from fractalgen.trainer.ops.cuda.launch import (
     Kernel,
     blocks,
+    cloud_of,
     list_bounds,
     load_points,
     own_rows,
@@ -35,16 +36,8 @@ def search(queries: Points, support: Points, k: int, radius: float) -> Tensor:
     rows = max(min(_WARP, _KEYS_A_WARP // slots), 1)
     _search(
         blocks(count, rows),
-        *(
-            queries.xyz,
-            queries.owners(),
-            support.offsets,
-            *columns(support),
-            found,
-            count,
-            k,
-            radius * radius,
-        ),
+        *(*queries, support.offsets, *columns(support), found),
+        *(count, len(queries.offsets) - 1, k, radius * radius),
         ROWS=rows,
         SLOTS=slots,
         num_warps=1,
@@ -66,7 +59,7 @@ def _square(
 @Kernel
 def _search(
     queries: tl.tensor,
-    owners: tl.tensor,
+    query_offsets: tl.tensor,
     offsets: tl.tensor,
     frames: tl.tensor,
     table: tl.tensor,
@@ -74,6 +67,7 @@ def _search(
     rows: tl.tensor,
     found: tl.tensor,
     count: tl.int64,
+    clouds: tl.int64,
     k: tl.int64,
     limit: tl.float32,
     ROWS: tl.constexpr,
@@ -83,7 +77,7 @@ def _search(
     query = own_rows(ROWS)
     asked, own, wanted = query < count, found + query * k, k.to(tl.int32)
     x, y, z = load_points(queries, query, asked)
-    cloud = tl.load(owners + query, asked, 0)
+    cloud = cloud_of(query_offsets, clouds, query)
     west, south, per_metre, nx, ny, first = load_frame(frames, offsets, cloud)
     unseen = list_bounds(offsets, cloud, asked)[1]
     best, worst = vacant(wanted, SLOTS, ROWS)
