@@ -1,14 +1,15 @@
-.PHONY: install demo test test-lowest lint types bench pretrain finetune weights
+.PHONY: install demo test test-lowest lint types bench gpu-check pretrain finetune weights
 
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 FRACTALGEN := $(BIN)/fractalgen
-INSTALLED := $(VENV)/.installed
 LOWEST ?= build/lowest
 
 # Without a GPU, torch's CPU build saves 5 GB. Set TORCH_INDEX empty to use only pip's own indexes.
-GPU := $(shell nvidia-smi -L 2>/dev/null | grep ^GPU)
+# On a login node, GPU=1 installs for the GPU nodes.
+GPU := $(shell nvidia-smi -L 2>/dev/null | grep -m1 -o ^GPU)
+INSTALLED := $(VENV)/.installed$(if $(GPU),-cuda)
 CPU_TORCH ?= torch==2.13.0
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 
@@ -22,10 +23,17 @@ TRAINING = $(if $(PRESET),--preset $(PRESET)) $(if $(STEPS),--steps $(STEPS)) $(
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml
+$(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(if $(GPU),,-$(BIN)/pip install -q --retries 1 $(if $(TORCH_INDEX),--extra-index-url $(TORCH_INDEX)) $(CPU_TORCH))
 	$(BIN)/pip install -q -e ".[train,test,lint]"
+	touch $@
+
+# An environment that was made on a machine without a GPU has torch's CPU build, which is replaced.
+$(VENV)/.installed-cuda: $(VENV)/.installed
+	cpu=$$($(BIN)/python -c "import torch; print('' if torch.version.cuda else torch.__version__)") && \
+		{ [ -z "$$cpu" ] || $(BIN)/pip install -q "torch!=$$cpu"; } || \
+		{ echo "torch is a CPU build: run 'make install GPU=1' where pip can download" >&2; exit 1; }
 	touch $@
 
 demo: $(INSTALLED)
@@ -39,7 +47,7 @@ demo: $(INSTALLED)
 
 pretrain: MODEL ?= $(if $(GPU),kpconv,kpconv-lite)
 pretrain: $(INSTALLED)
-	$(FRACTALGEN) pretrain --shards "$(SHARDS)" --out "$(RUN)" $(TRAINING)
+	$(FRACTALGEN) pretrain --shards "$(SHARDS)" --out "$(RUN)" $(TRAINING) $(if $(GPU),--device cuda)
 
 finetune: $(INSTALLED)
 	$(FRACTALGEN) finetune $(DATASET) --data "$(DATA)" --out "$(OUT)" $(TRAINING) \
@@ -74,3 +82,6 @@ types: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/backbones.py
+
+gpu-check: $(INSTALLED)
+	$(BIN)/python benchmarks/gpu_check.py

@@ -85,7 +85,7 @@ class Classifier:
             raise FractalgenError(
                 f"{weights} was not trained to classify points; run finetune with it as --init"
             )
-        return cls(loaded, choose_device(device))
+        return cls(loaded, choose_device(device, loaded.spec))
 
     def blocks(
         self,

@@ -7,29 +7,53 @@ from typing import Literal
 import psutil
 import torch
 
+from fractalgen.generator.support.console import warn
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.data.spec import ModelSpec
 from fractalgen.trainer.models import backbone_class
+from fractalgen.trainer.models.gpu_check import faulty_kernels
+from fractalgen.trainer.models.gpu_support import hidden_on_purpose, unseen_gpu, unsupported_gpu
 from fractalgen.trainer.ops.kernels import backend
 
 Precision = Literal["auto", "bf16", "fp32"]
 
 _CPU_MICRO_BATCH_POINTS = 160_000
 """A larger micro-batch is no faster on a CPU."""
+_OR_THE_CPU = ". To work on the CPU, give --device cpu"
 
 
-def choose_device(name: str | None) -> torch.device:
-    name = name or ("cuda" if torch.cuda.is_available() else "cpu")
-    known = [
-        "cpu",
-        *["cuda"] * torch.cuda.is_available(),
-        *(f"cuda:{i}" for i in range(torch.cuda.device_count())),
-    ]
-    if name not in known:
+def choose_device(name: str | None, classifier: ModelSpec | None = None) -> torch.device:
+    """The named device, or by default a GPU if there is one that works.
+
+    A GPU that cannot be used is an error if it was named, and otherwise a warning, and the CPU does the work.
+
+    Args:
+        classifier: A model that will classify there, whose kernels are checked first.
+    """
+    gpus = [f"cuda:{i}" for i in range(torch.cuda.device_count())] if torch.cuda.is_available() else []
+    known = ["cpu", *["cuda"] * bool(gpus), *gpus]
+    if name == "cpu" or (not name and not gpus and hidden_on_purpose()):
+        return torch.device("cpu")
+    problem = unseen_gpu() if not name or name.startswith("cuda") else None
+    if name and name not in known and not problem:
         raise FractalgenError(f"there is no device {name!r} here; choose from {', '.join(known)}")
-    if name != "cpu":
+    device = torch.device((name or "cuda") if gpus else "cpu")
+    if gpus and not (problem := unsupported_gpu(device)):
         backend("cuda")  # a missing Triton is reported before any work
-    return torch.device(name)
+        if classifier:
+            with computing_on(device):
+                problem = faulty_kernels(classifier, device, choose_dtype(device), training=False)
+    if problem and name:
+        raise FractalgenError(problem + _OR_THE_CPU)
+    if problem:
+        warn(f"working on the CPU, because {problem}")
+    return torch.device("cpu") if problem else device
+
+
+def check_training(spec: ModelSpec, device: torch.device, dtype: torch.dtype) -> None:
+    """Stop if the model's kernels are faulty on this GPU, since a run sized for it is too long for a CPU."""
+    if device.type == "cuda" and (problem := faulty_kernels(spec, device, dtype, training=True)):
+        raise FractalgenError(problem + _OR_THE_CPU)
 
 
 @contextmanager
