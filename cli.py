@@ -73,6 +73,15 @@ def _options(*options: Decorator) -> Decorator:
     return decorate
 
 
+def _print_batch(result: Any) -> None:
+    """Print what a batch did, and fail if any of its files did."""
+    click.echo(result)
+    for failure in result.failures:
+        click.echo(f"Error: {failure}", err=True)
+    if result.failures:
+        raise SystemExit(1)
+
+
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _device = click.option("--device", help="cpu, cuda or cuda:N.  [default: cuda if there is one]")
 _scheduler = click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
@@ -278,12 +287,21 @@ def predict(**options: Any) -> None:
     """Write classified copies of LAS, LAZ, PLY or text files."""
     from fractalgen.trainer.jobs.predict import predict
 
-    report = predict(**options)
-    click.echo(report)
-    for failure in report.failures:
-        click.echo(f"Error: {failure}", err=True)
-    if report.failures:
-        raise SystemExit(1)
+    _print_batch(predict(**options))
+
+
+@main.command()
+@click.argument("tiles", metavar="DIR|FILE", type=_PATH)
+@click.option("--out", required=True, type=_PATH, metavar="DIR", help="Folder for the report.")
+@click.option("--reference", type=_PATH, metavar="DIR|FILE", help="True classes for all or some tiles.")
+@click.option("--checkpoints", type=_FILE, metavar="FILE.csv", help="Surveyed points in the tiles' CRS.")
+@click.option("--classes", metavar="MAP", help="What the reference is scored on.  [default: its codes]")
+@_units
+def report(**options: Any) -> None:
+    """Describe a classified delivery, and list the places to inspect."""
+    from fractalgen.trainer.jobs.report import report
+
+    _print_batch(report(**options))
 
 
 @main.command()

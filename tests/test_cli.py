@@ -114,3 +114,11 @@ def test_a_tilde_that_the_shell_left_is_the_home_folder(command, survey_shards, 
     command("convert", "las", "--data", "~/a.laz", "--out=~/shards")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["home"]
     assert sorted(path.name for path in (tmp_path / "home").iterdir()) == ["a.laz", "shards"]
+
+
+def test_report(command, labelled_tiles, tmp_path):
+    tiles = labelled_tiles / "test"
+    assert "mIoU 100.00" in command("report", tiles, "--out", tmp_path / "a", "--reference", tiles).stdout
+    (broken := tmp_path / "broken.laz").write_bytes(b"LASF")
+    result = command("report", broken, "--out", tmp_path / "b", fails=True)
+    assert ("1 unreadable" in result.stdout, f"Error: {broken}" in result.stderr) == (True, True)

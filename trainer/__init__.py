@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from fractalgen.trainer.jobs.finetune import finetune as finetune
     from fractalgen.trainer.jobs.predict import predict as predict
     from fractalgen.trainer.jobs.pretrain import pretrain as pretrain
+    from fractalgen.trainer.jobs.report import report as report
     from fractalgen.trainer.jobs.study import study as study
 
 export_lazily(
@@ -20,6 +21,7 @@ export_lazily(
         "finetune": "jobs.finetune",
         "evaluate": "jobs.evaluate",
         "predict": "jobs.predict",
+        "report": "jobs.report",
         "study": "jobs.study",
         "Model": "inference.model",
         "SceneDataset": "data.dataset",

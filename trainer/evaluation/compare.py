@@ -17,16 +17,19 @@ from fractalgen.trainer.evaluation.metrics import Scores, confusion, pooled
 from fractalgen.trainer.evaluation.task import class_of_code
 
 
-def pair_files(classified: Path, reference: Path, split: str | None) -> dict[Path, Path]:
+def pair_files(
+    classified: Path, reference: Path, split: str | None, *, every_file: bool = True
+) -> dict[Path, Path]:
     """The classified file of each reference file of a split. One that is missing is an error.
 
     Args:
         split: By default the first of test, val and train that a classified file belongs to.
+        every_file: Whether a classified file without a reference is an error too.
     """
     if classified.is_file() and reference.is_file():
         return {reference: classified}
     ours, theirs = _by_name(classified), _by_name(reference, apart_from=classified)
-    if split is None and (extra := ours.keys() - theirs.keys()) and reference.is_dir():
+    if every_file and split is None and (extra := ours.keys() - theirs.keys()) and reference.is_dir():
         raise FractalgenError(
             f"{reference} holds no reference for {ours[min(extra)][0]}; add one, or move it"
         )

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numba
 import numpy as np
@@ -21,7 +21,9 @@ from fractalgen.trainer.inference.class_mapping import (
     taken_for_ground,
     usual_codes,
 )
-from fractalgen.trainer.weights.format import Weights
+
+if TYPE_CHECKING:
+    from fractalgen.trainer.weights.format import Weights
 
 Keep = str | Iterable[int | str] | None
 """Input codes that stay, as in ``"2,6"`` or ``[2, 6]``, and the words "none" and "withheld"."""
@@ -101,7 +103,7 @@ class OutputCodes:
     vegetation_heights: tuple[float, float] = VEGETATION_HEIGHTS
 
     @classmethod
-    def for_weights(cls, weights: Weights, **options: Any) -> Self:
+    def for_weights(cls, weights: "Weights", **options: Any) -> Self:
         """The rules of a trained model, with the options of ``of``."""
         assert weights.classes is not None
         return cls.of(weights.classes, weights.trusted, **options)

@@ -13,10 +13,17 @@ _SAME_PLACE = 0.02
 """Metres by which a point may differ between a file and its reference, which may round it differently."""
 
 
-def paired_parts(path: Path, reference: Path, units: str | None) -> Iterator[tuple[Scene, Scene]]:
-    """The same points from each of two files, in parts. A moved or missing point is an error."""
+def paired_parts(
+    path: Path, reference: Path, units: str | None, parts: Iterator[Scene] | None = None
+) -> Iterator[tuple[Scene, Scene]]:
+    """The same points from each of two files, in parts. A moved or missing point is an error.
+
+    Args:
+        parts: Those of ``path``, from a caller that reads it with more columns.
+    """
     remedy = "the reference must hold the same points in the same order"
-    ours, theirs = (filter(len, read_parts(file, units=units, labelled=True)) for file in (path, reference))
+    ours = filter(len, parts or read_parts(path, units=units, labelled=True))
+    theirs = filter(len, read_parts(reference, units=units, labelled=True))
     found, truth, done = next(ours, None), next(theirs, None), 0
     while found is not None and truth is not None:
         count = min(len(found), len(truth))

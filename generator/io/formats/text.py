@@ -75,6 +75,17 @@ def _parts(table: RowFormat, dropped: list[int] | None) -> Iterator[dict[str, ND
         yield from table.parts(islice(file, table.first_line - 1, None), dropped)
 
 
+def read_cells(path: Path) -> tuple[tuple[str, ...] | None, list[list[str]]]:
+    """The header's names, if there is one, and the text in each row that ``read_parts`` makes a point of."""
+    head = _head(path, labelled=False, names=())
+    with open_text(path) as file:
+        _skip_mark(file)
+        rows = [
+            _cells(row, head.table.separator) for row in islice(file, len(head.lines), None) if is_row(row)
+        ]
+    return None if head.header is None else head.table.names, rows
+
+
 def copy_with_classes(
     source: str | Path,
     target: str | Path,

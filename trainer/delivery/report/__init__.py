@@ -1,0 +1,1 @@
+"""The parts of ``report``: from a classified delivery to a page, its figures and the places to inspect."""
