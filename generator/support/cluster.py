@@ -42,7 +42,7 @@ def local_workers(workers: int | None) -> int:
     if workers is None:
         from dask.system import CPU_COUNT
 
-        return CPU_COUNT
+        return min(CPU_COUNT, int(os.environ.get("SLURM_CPUS_ON_NODE", CPU_COUNT)))
     require(workers > 0, "workers", workers, "at least 1")
     return workers
 

@@ -79,3 +79,9 @@ def test_an_address_without_a_scheduler_is_one_line(monkeypatch):
 def test_a_workers_notices_are_logged_by_the_caller(client, caplog):
     list(cluster.results(client, [partial(warn, "100% of a.txt was dropped")]))
     assert ("fractalgen", logging.WARNING, "100% of a.txt was dropped") in caplog.record_tuples
+
+
+def test_a_slurm_job_uses_only_its_own_cores(monkeypatch):
+    monkeypatch.setattr("dask.system.CPU_COUNT", 64)
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "8")
+    assert (cluster.local_workers(None), cluster.local_workers(12)) == (8, 12)
