@@ -15,6 +15,7 @@ BELOW, BESIDE, ABOVE = -1, 0, 1
 _PLAN_BITS, _HEIGHT_BITS = 24, 15
 _SHIFTS = (_HEIGHT_BITS, _HEIGHT_BITS + _PLAN_BITS, 0)  # of x, y and z in a key, which sorts by y, x, z
 _BITS = (_PLAN_BITS, _PLAN_BITS, _HEIGHT_BITS)
+_STEPS = np.array(list(product((-1, 0, 1), repeat=3))) @ 2 ** np.array(_SHIFTS)  # from a key to those around
 _COARSEST_LEVEL = 12
 _MOST_VOXELS = 500_000
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
@@ -177,19 +178,27 @@ def _bin(points: NDArray, table: NDArray, shift: int, voxels: NDArray, keys: NDA
 
 def _clusters(keys: NDArray[np.int64], level: int) -> NDArray[np.int32]:
     """A number for each of the sorted keys, the same for those whose voxels touch."""
-    if (np.ptp(_corners(keys), axis=0) <= SIDE * 2**level).all():  # a small tile, whose voxels all touch
-        return np.zeros(len(keys), np.int32)
-    from scipy.sparse import coo_array, csgraph
+    roots = np.arange(len(keys), dtype=np.int32)
+    _join_touching(keys, _STEPS[_STEPS > 0] << level, roots)
+    return roots
 
-    steps = (np.dot(way, 2 ** (np.array(_SHIFTS) + level)) for way in product((-1, 0, 1), repeat=3))
-    pairs = []
-    for step in (step for step in steps if step > 0):
-        places = np.searchsorted(keys, keys + step).clip(max=len(keys) - 1)
-        touching = np.flatnonzero(keys[places] == keys + step)
-        pairs.append(np.array([touching, places[touching]], np.int32))
-    ends = np.hstack(pairs)
-    graph = coo_array((np.ones(ends.shape[1], np.bool_), tuple(ends)), shape=(len(keys), len(keys)))
-    return csgraph.connected_components(graph, directed=False)[1]
+
+@numba.njit(cache=True, nogil=True)
+def _join_touching(keys: NDArray, steps: NDArray, roots: NDArray) -> None:
+    """Union-find. SciPy's ``connected_components`` takes longer to set up than a small tile takes to read."""
+    for step in steps:
+        other = 0
+        for own in range(len(keys)):
+            while other < len(keys) and keys[other] < keys[own] + step:
+                other += 1
+            if other < len(keys) and keys[other] == keys[own] + step:
+                a, b = own, other
+                while roots[a] != a or roots[b] != b:
+                    roots[a], roots[b] = roots[roots[a]], roots[roots[b]]
+                    a, b = roots[a], roots[b]
+                roots[max(a, b)] = min(a, b)
+    for own in range(len(keys)):
+        roots[own] = roots[roots[own]]
 
 
 def _gaps(keys: NDArray[np.int64], body: NDArray[np.int64]) -> tuple[NDArray, NDArray]:

@@ -2,7 +2,8 @@
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from fractalgen.generator.io.classes import NOISE
 from fractalgen.generator.io.formats import files, las
-from fractalgen.generator.io.formats.crs import Crs
+from fractalgen.generator.io.formats.crs import Crs, prj_of
 from fractalgen.generator.io.formats.las.copy import place_extras
 from fractalgen.generator.io.formats.las.file import LasFile
 from fractalgen.generator.io.scene import Scene
@@ -27,7 +28,8 @@ class InputFile:
     Attributes:
         name: That of its copy in the output folder.
         products: The rasters that are made of it: any of "dtm", "dsm" and "chm".
-        companions: The files of waveforms beside it, each with its name in the output folder.
+        companions: The files of waveforms and the ``.prj`` beside it, each with the name of its copy.
+        prj: That ``.prj``. Of the files that share one, the first has it as a companion.
     """
 
     path: Path
@@ -35,15 +37,21 @@ class InputFile:
     name: str
     products: tuple[str, ...] = ()
     companions: tuple[tuple[Path, str], ...] = ()
+    prj: Path | None = None
 
     @property
     def outputs(self) -> list[str]:
         return [self.name, *map(self.raster_name, self.products), *(name for _, name in self.companions)]
 
+    @property
+    def prj_name(self) -> str:
+        """The name of the copy of ``prj``, which readers find by that of the classified copy."""
+        return posixpath.splitext(self.name)[0] + ".prj"
+
     def raster_name(self, product: str) -> str:
         return posixpath.splitext(self.name)[0] + (".tif" if product == "dtm" else f"_{product}.tif")
 
-    @property
+    @cached_property
     def crs(self) -> Crs:
         return files.crs_of(self.path)
 
@@ -114,6 +122,11 @@ def list_inputs(
             raise FractalgenError(f"{given} holds no LAS, LAZ, PLY or text points; name a folder that does")
         for path, name in found.items():
             listed.setdefault(path.resolve(), _input_file(path, name, products, units))
+    copied = set()
+    for key, file in sorted(listed.items(), key=lambda entry: entry[1].name):
+        if file.prj and (companion := (file.prj, file.prj_name)) not in copied:
+            copied.add(companion)
+            listed[key] = replace(file, companions=(*file.companions, companion))
     _refuse_clashes(listed, out)
     return sorted(listed.values(), key=lambda file: file.name)
 
@@ -127,6 +140,7 @@ def _input_file(path: Path, name: Path, products: Sequence[str], units: str | No
         units=units,
         name=name.as_posix(),
         products=tuple(products),
+        prj=prj_of(path),
         companions=tuple((path.with_suffix(s), name.with_suffix(s).as_posix()) for s in beside.values()),
     )
 

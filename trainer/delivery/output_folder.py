@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import sys
+from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fractalgen.generator.io.formats.geotiff import Pixels
 from fractalgen.generator.io.formats.raster_crs import RasterCrs
@@ -53,7 +55,7 @@ class CompletionRecord:
     """What a file's outputs were made from.
 
     Attributes:
-        settings: The digest of the program's version, the weights and the options.
+        settings: The digest of the program's version, the weights, the options and any ``.prj``.
         source: The input's place, from ``OutputFolder.source_of``.
         adjacent: The digests of the files that gave it a buffer.
         outputs: The digest of each output, by name.
@@ -101,7 +103,8 @@ class OutputFolder:
         An output that something else made or changed is refused.
         """
         stored = self.stored(file.name)
-        present = set(self._ours(file.outputs, stored.get("outputs", {})))
+        copied = {file.prj_name: digest_of(file.prj)} if file.prj else {}
+        present = set(self._ours(file.outputs, stored.get("outputs", {}), copied))
         with suppress(*MALFORMED):
             if stored["settings"] == settings and stored["info"]["digest"] == digest:
                 record = _from_json(stored)
@@ -127,9 +130,8 @@ class OutputFolder:
 
     def source_of(self, file: InputFile) -> str:
         """A digest of the way from here to an input, so that a delivery does not reveal its maker's paths."""
-        return hashlib.sha256(
-            os.fsencode(os.path.relpath(file.path.resolve(), self.path.resolve()))
-        ).hexdigest()
+        way = os.path.relpath(os.path.realpath(file.path), os.path.realpath(self.path))
+        return hashlib.sha256(os.fsencode(way)).hexdigest()
 
     def deliver(self, file: InputFile, temporaries: Mapping[str, Path], record: CompletionRecord) -> None:
         """Move temporary files to their names. If it is stopped, no output is left without its record."""
@@ -180,7 +182,9 @@ class OutputFolder:
     ) -> None:
         """Remove the outputs of these names, write the record ``key``, and put the new outputs in place."""
         earlier = self.stored(key).get("outputs", {})
-        for name in self._ours(names, earlier):  # checked again, since the scan may be hours ago
+        for name in self._ours(
+            names, earlier, fields["outputs"]
+        ):  # checked again, since the scan may be hours ago
             (self.path / name).unlink()
         fields = {"format_version": FORMAT_VERSION, **fields, "outputs": earlier | fields["outputs"]}
         Folder(self.path / STATE).write(
@@ -192,16 +196,16 @@ class OutputFolder:
             except FileExistsError as error:
                 raise _other_work(self.path / name) from error
 
-    def _ours(self, names: Iterable[str], digests: Mapping[str, str]) -> list[str]:
-        """The outputs that exist. One that has not the digest that we gave it is refused."""
+    def _ours(self, names: Iterable[str], earlier: Mapping[str, str], coming: Mapping[str, str]) -> list[str]:
+        """The outputs that exist. One is refused unless it has the digest that we gave or will give it."""
         present = [name for name in names if os.path.lexists(self.path / name)]
         for name in present:
-            if name not in digests or not (self.path / name).is_file():
-                raise _other_work(self.path / name)
-            if digest_of(self.path / name) != digests[name]:
-                raise FractalgenError(
-                    f"{self.path / name} was edited after it was written; move it, or delete it"
-                )
+            path = self.path / name
+            if path.is_file() and digest_of(path) in (earlier.get(name), coming.get(name)):
+                continue
+            if name in earlier:
+                raise FractalgenError(f"{path} was edited after it was written; move it, or delete it")
+            raise _other_work(path)
         return present
 
 
@@ -214,14 +218,22 @@ def _overlap(a: Box, b: Box) -> bool:
 
 
 def _to_json(value: Any) -> Any:
-    return value.tolist() if isinstance(value, np.ndarray) else vars(value)
+    """Arrays are stored as their bytes, since printing them takes longer than writing a small tile."""
+    if isinstance(value, np.ndarray):
+        return [value.dtype.str, value.shape, b64encode(value.tobytes()).decode()]
+    return vars(value)
+
+
+def _array(stored: list[Any]) -> NDArray:
+    kind, shape, content = stored
+    return np.frombuffer(b64decode(content), kind).reshape(shape).copy()
 
 
 def _from_json(fields: dict[str, Any]) -> CompletionRecord:
     if extent := fields["info"]["extent"]:
         cell, first, heights = (extent["relief"][name] for name in ("cell", "first", "heights"))
-        relief = Relief(cell=cell, first=np.array(first), heights=np.array(heights, np.float32))
-        arrays = {"bounds": Box(*extent["bounds"]), "lowest": list(map(np.array, extent["lowest"]))}
+        relief = Relief(cell=cell, first=_array(first), heights=_array(heights))
+        arrays = {"bounds": Box(*extent["bounds"]), "lowest": list(map(_array, extent["lowest"]))}
         extent = Extent(**extent | arrays | {"relief": relief})
     info = FileInfo(**fields["info"] | {"extent": extent, "units": Units(**fields["info"]["units"])})
     counts = {int(code): count for code, count in fields["counts"].items()}

@@ -3,8 +3,10 @@
 import hashlib
 import shutil
 import tempfile
-from collections import Counter
+import uuid
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -33,6 +35,7 @@ from fractalgen.trainer.inference.tile import Tile
 CONFIDENCE, HEIGHT = "confidence", "HeightAboveGround"
 
 _PART_POINTS = 2**20
+_DELIVERIES = 8  # files that wait side by side for the disk to flush them, while the next is classified
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,19 +112,50 @@ class TileProcessor:
     def write(self, tasks: Sequence[FileTask], advance: Advance | None = None) -> Iterator[Written]:
         """Write the outputs of each task in turn."""
         self.pipeline.schedule([due.task for due in tasks])
+        pending: deque[tuple[InputFile, Future[CompletionRecord | Failure]]] = deque()
+        with ThreadPoolExecutor(_DELIVERIES) as threads:
+            for file, temporaries, result in self._written(tasks, advance):
+                pending.append((file, threads.submit(self._deliver, file, temporaries, result)))
+                while pending and (len(pending) > _DELIVERIES or pending[0][1].done()):
+                    file, delivery = pending.popleft()
+                    yield file, delivery.result()
+            yield from ((file, delivery.result()) for file, delivery in pending)
+
+    def _written(
+        self, tasks: Sequence[FileTask], advance: Advance | None
+    ) -> Iterator[tuple[InputFile, dict[str, Path], CompletionRecord | Failure]]:
+        """Each file with its temporary outputs, by their names."""
         for _, members in groupby(tasks, lambda due: due.task.group):
-            with self._rasters(group := list(members)) as rasters:
+            with self._rasters(group := list(members)) as drawn:
                 for due in group:
+                    temporaries: dict[str, Path] = {}
                     try:
                         with self.pipeline.turn(due.task) as tile:
-                            result: CompletionRecord | Failure = self._write(due, tile, rasters, advance)
+                            record = self._write(due, tile, drawn, temporaries, advance)
                     except (FractalgenError, OSError) as error:
-                        result = _failure(due.task.source, error)
-                    yield due.task.source, result
+                        yield due.task.source, temporaries, _failure(due.task.source, error)
+                    else:
+                        yield due.task.source, temporaries, record
+
+    def _deliver(
+        self, file: InputFile, temporaries: Mapping[str, Path], result: CompletionRecord | Failure
+    ) -> CompletionRecord | Failure:
+        try:
+            if isinstance(result, CompletionRecord):
+                self.out.deliver(file, temporaries, result)
+                return result
+        except (FractalgenError, OSError) as error:
+            result = _failure(file, error)
+        for temporary in temporaries.values():
+            temporary.unlink(missing_ok=True)
+        return result
+
+    def _settings(self, file: InputFile) -> str:
+        return self.options.digest + (digest_of(file.prj) if file.prj else "")
 
     def _scan(self, file: InputFile) -> FileInfo | CompletionRecord:
         digest = digest_of(file.path)
-        if record := self.out.finished(file, self.options.digest, digest):
+        if record := self.out.finished(file, self._settings(file), digest):
             return record
         file.require_room(self.options.extras)
         tile, crs = self.pipeline.scan(file), file.crs
@@ -149,7 +183,12 @@ class TileProcessor:
             yield GroupRasters(wanted, group[0].task.survey, kinds, Path(folder))
 
     def _write(
-        self, due: FileTask, tile: Tile, drawn: GroupRasters | None, advance: Advance | None
+        self,
+        due: FileTask,
+        tile: Tile,
+        drawn: GroupRasters | None,
+        temporaries: dict[str, Path],
+        advance: Advance | None,
     ) -> CompletionRecord:
         options, file, units = self.options, due.task.source, due.info.units
         found = self.pipeline.classify(
@@ -159,7 +198,7 @@ class TileProcessor:
             on_block=drawn.add if drawn else None,
             advance=advance,
         )
-        codes, heights, temporaries, rasters = found.codes, found.heights, dict[str, Path](), {}
+        codes, heights, rasters = found.codes, found.heights, {}
         if not options.high_noise:
             file.fit_noise(tile.folder, codes)
         if heights is not None:
@@ -167,24 +206,24 @@ class TileProcessor:
         extras = {
             name: v for name, v in {CONFIDENCE: found.confidence, HEIGHT: heights}.items() if v is not None
         }
-        with self._temporary(file.name, tile, temporaries) as temporary:
+        with self._temporary(file.name, temporaries) as temporary:
             file.copy(tile.folder, temporary, codes, extras)
         for path, name in file.companions:
-            with self._temporary(name, tile, temporaries) as temporary:
+            with self._temporary(name, temporaries) as temporary:
                 shutil.copyfile(path, temporary)
         for product, pixels in due.pixels(options.cells).items():
             assert drawn
             crs = raster_crs(file.crs.definition, units.vertical, datum=product != "chm")
             rasters[product] = Raster(file.raster_name(product), pixels, options.cells[product], crs)
-            with self._temporary(rasters[product].name, tile, temporaries) as temporary:
+            with self._temporary(rasters[product].name, temporaries) as temporary:
                 drawn.write(product, rasters[product], units, temporary)
         if digest_of(file.path) != due.info.digest:
             raise FractalgenError(f"{file.path} changed while it was classified; run the command again")
         counts, alone = _count(codes), not due.task.adjacent
         if (options.hag or options.cells) and alone and counts and options.output_codes.ground not in counts:
             warn(f"{file.path} has no ground points, so it has no terrain and no heights above it")
-        record = CompletionRecord(
-            settings=options.digest,
+        return CompletionRecord(
+            settings=self._settings(file),
             source=self.out.source_of(file),
             info=due.info,
             adjacent=due.adjacent,
@@ -194,13 +233,11 @@ class TileProcessor:
             counts=counts,
             kept=dict(tile.kept),
         )
-        self.out.deliver(file, temporaries, record)
-        return record
 
     @contextmanager
-    def _temporary(self, name: str, tile: Tile, temporaries: dict[str, Path]) -> Iterator[Path]:
+    def _temporary(self, name: str, temporaries: dict[str, Path]) -> Iterator[Path]:
         """Add a temporary file for an output. An error in writing it names the output."""
-        temporary = temporaries[name] = tile.folder / f"output{len(temporaries)}"
+        temporary = temporaries[name] = self.out.scratch / uuid.uuid4().hex
         try:
             yield temporary
         except OSError as error:

@@ -96,7 +96,8 @@ class GroupRasters:
 
     def write(self, product: str, raster: Raster, units: Units, path: Path) -> None:
         blocks = self._canvases[raster.cell * units.horizontal][product].blocks(raster.pixels)
-        in_units = ((window, metres / np.float32(units.vertical)) for window, metres in blocks)
+        unit = np.float32(units.vertical if product == "chm" else units.factors[2])  # negative for depths
+        in_units = ((window, metres / unit) for window, metres in blocks)
         write_raster(path, raster.pixels, raster.cell, raster.crs, in_units)
 
     def _products(self, block: TerrainBlock, window: Pixels, step: float) -> dict[str, NDArray[np.float32]]:

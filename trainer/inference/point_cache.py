@@ -105,12 +105,11 @@ class PointCache:
                     file.seek(int(page) * content.nbytes)
                     file.write(content.data)
 
-    def lowest(self, axis: int, count: int) -> NDArray[np.float64]:
-        """(count or fewer, 3) the points that come first along an axis. The cache must not be empty."""
-        pages = np.sort(np.argsort(self._bounds[0, axis])[:count])
+    def outermost(self, count: int) -> NDArray[np.float64]:
+        """(n, 3) points, among which are the first ``count`` along each axis. The cache must not be empty."""
+        pages = np.unique(np.argsort(self._bounds[0], axis=1)[:, :count])
         xyz = np.concatenate([words(points)[:, :3] for _, points in self._read(pages)])
-        xyz = xyz[np.argsort(xyz[:, axis])[:count]]
-        return xyz[~np.isnan(xyz[:, 0])]
+        return xyz.compress(~np.isnan(xyz[:, 0]), axis=0)
 
     def bounds(self) -> Box:
         """The least and greatest x and y. The cache must not be empty."""

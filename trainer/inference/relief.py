@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from fractalgen.generator.io.scene import Box
 
 _MOST_CELLS, _FINEST_CELL, _POINTS_A_CELL = 32, 2.0, 8
-_STEP = 0.125  # metres; heights are rounded to it, which keeps a completion record short
 _LOW_TOLERANCE, _HIGH_TOLERANCE = 1.0, 3.0  # metres
 _FEWEST_INNER_CELLS = 4
 
@@ -65,7 +64,7 @@ def _add(points: NDArray, shift: NDArray, per_metre: float, heights: NDArray) ->
     for point in range(len(points)):
         i = min(int((points[point, 0] + shift[0]) * per_metre), heights.shape[1] - 1)
         j = min(int((points[point, 1] + shift[1]) * per_metre), heights.shape[2] - 1)
-        z = np.float32(np.rint((points[point, 2] + shift[2]) / _STEP) * _STEP)
+        z = np.float32(points[point, 2] + shift[2])
         if not z >= heights[0, i, j]:
             heights[0, i, j] = z
         if not z <= heights[1, i, j]:

@@ -44,6 +44,8 @@ def partners(pairs: Pairs, count: int) -> list[list[int]]:
 
 def sites(extents: Sequence[Extent], boxes: Boxes, pairs: Pairs) -> list[NDArray[np.intp]]:
     """The indices of each set of tiles whose surfaces meet, and of which none lies on another."""
+    if not len(pairs):
+        return list(np.arange(len(boxes))[:, None])
     from scipy.cluster.hierarchy import DisjointSet
 
     shared, areas = _shared(boxes, pairs), (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)

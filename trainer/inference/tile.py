@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -63,14 +63,33 @@ def origin_of(lowest: Sequence[Sequence[NDArray[np.float64]]]) -> NDArray[np.flo
     it by millimetres.
     """
     joined = (np.concatenate(axis) for axis in zip(*lowest, strict=True))
-    return np.array([_first(xyz, axis)[-1, axis] for axis, xyz in enumerate(joined)]) - _OFF_LATTICE
+    return _corner([_first(xyz, axis) for axis, xyz in enumerate(joined)])
+
+
+def _corner(lowest: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
+    return np.array([xyz[-1, axis] for axis, xyz in enumerate(lowest)]) - _OFF_LATTICE
 
 
 def _first(xyz: NDArray[np.float64], axis: int) -> NDArray[np.float64]:
     """The first of (n, 3) points along an axis, each taken once, since overlapping tiles repeat them."""
-    xyz = xyz.round(_ORIGIN_DECIMALS)
-    xyz = xyz[np.lexsort([*xyz.T[::-1], xyz[:, axis]])]
-    return xyz[np.append(True, (xyz[1:] != xyz[:-1]).any(axis=1))][:_ORIGIN_RANK].copy()
+    along, count = xyz[:, axis].round(_ORIGIN_DECIMALS), _ORIGIN_RANK + _ORIGIN_RANK // 4
+    while True:
+        last = min(count, len(xyz)) - 1
+        few = xyz.compress(along <= np.partition(along, last)[last], axis=0).round(_ORIGIN_DECIMALS)
+        few = few[np.lexsort([*few.T[::-1], few[:, axis]])]
+        distinct = few[np.append(True, (few[1:] != few[:-1]).any(axis=1))]
+        if len(distinct) >= _ORIGIN_RANK or count >= len(xyz):
+            return distinct[:_ORIGIN_RANK].copy()
+        count *= _MOST_REPEATS
+
+
+def _read_ahead(parts: Iterable[Scene]) -> Iterator[Scene]:
+    """A small tile is read in less time than a thread takes to start."""
+    rest = iter(parts)
+    first = list(islice(rest, 1))
+    large = bool(first) and len(first[0]) > _FEW_POINTS
+    scenes = chain(iter(first), rest)
+    return prefetch(scenes) if large else scenes
 
 
 class Tile:
@@ -102,7 +121,7 @@ class Tile:
         self.count, self.columns, self.kept = 0, set[str](), Counter[str]()
         self._grid: tuple[NDArray[np.float64], MinHeightGrid] | None = None
         voxels, visible, return_counts = VoxelCounts(), 0, []
-        for part in prefetch(parts):
+        for part in _read_ahead(parts):
             if self.count + len(part) > MOST_POINTS:
                 raise FractalgenError(f"there are over {MOST_POINTS:,} points; split them into tiles")
             self.columns |= {name for name in columns if name in part.columns and part.columns[name].any()}
@@ -203,7 +222,7 @@ class Tile:
             )
         lowest, bounds = self._lowest(), self.visible.bounds()
         origin, grid, relief = (
-            origin_of([lowest]),
+            _corner(lowest),
             MinHeightGrid(self._cell),
             Relief.empty(bounds, outliers.density),
         )
@@ -216,4 +235,5 @@ class Tile:
         )
 
     def _lowest(self) -> list[NDArray[np.float64]]:
-        return [_first(self.visible.lowest(axis, _ORIGIN_RANK * _MOST_REPEATS), axis) for axis in range(3)]
+        xyz = self.visible.outermost(_ORIGIN_RANK * _MOST_REPEATS)
+        return [_first(xyz, axis) for axis in range(3)]

@@ -1,5 +1,6 @@
 import laspy
 import numpy as np
+import pyproj
 import pytest
 import torch
 
@@ -73,3 +74,28 @@ def test_unrelated_sites_on_local_grids_get_the_classes_that_they_get_alone(tmp_
     predict(tmp_path / "in", tmp_path / "both", confidence=True)
     predict(first, tmp_path / "alone", confidence=True)
     assert (tmp_path / "both/a.las").read_bytes() == (tmp_path / "alone/a.las").read_bytes()
+
+
+def test_a_prj_goes_with_its_points_and_a_changed_one_redoes_them(tmp_path, write_las, field):
+    path, prj = write_las(tmp_path / "in/a.las", field(), crs=None), tmp_path / "in/a.prj"
+    np.savetxt(tmp_path / "in/a.csv", field(), "%.2f", ",", header="X,Y,Z", comments="")
+    prj.write_text(pyproj.CRS(2154).to_wkt("WKT1_ESRI"))
+    assert predict(path, tmp_path / "out").written
+    assert len(predict(tmp_path / "in", tmp_path / "out").written) == 1
+    prj.write_text(pyproj.CRS(2264).to_wkt("WKT1_ESRI"))
+    assert len(predict(tmp_path / "in", tmp_path / "out").written) == 2
+    assert (tmp_path / "out/a.prj").read_text() == prj.read_text()
+
+
+def test_what_lies_beside_the_tiles_is_left_out(tmp_path, write_las, field):
+    write_las(tmp_path / "in/a.las", field())
+    beside = {
+        "dem.asc": "ncols 3\nnrows 2\nxllcorner 0\nyllcorner 0\ncellsize 1\nNODATA_value -9999\n1 2 3\n4 5 6\n",
+        "a_info.txt": "lasinfo (240220) report for 'a.las'\n  scale factor x y z:  0.01 0.01 0.01\n"
+        "  number of points by return: 1600 0 0 0 0\n  min x y z:  1000.00 2000.00 100.00\n",
+        "index.csv": "file,min_x,min_y,max_x,max_y,points\na.las,1000,2000,1020,2020,1600\n",
+    }
+    for name, text in beside.items():
+        (tmp_path / "in" / name).write_text(text)
+    report = predict(tmp_path / "in", tmp_path / "out")
+    assert (report.written, report.failures) == ([tmp_path / "out/a.las"], [])
