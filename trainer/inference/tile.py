@@ -221,11 +221,8 @@ class Tile:
                 "check the units, or split them into tiles"
             )
         lowest, bounds = self._lowest(), self.visible.bounds()
-        origin, grid, relief = (
-            _corner(lowest),
-            MinHeightGrid(self._cell),
-            Relief.empty(bounds, outliers.density),
-        )
+        origin, grid = _corner(lowest), MinHeightGrid(self._cell)
+        relief = Relief.empty(bounds, outliers.density)
         for points in self.visible.parts(origin=origin):
             grid.add(points["xyz"])
             relief.add(words(points), origin)

@@ -90,7 +90,7 @@ def test_a_prj_goes_with_its_points_and_a_changed_one_redoes_them(tmp_path, writ
 def test_what_lies_beside_the_tiles_is_left_out(tmp_path, write_las, field):
     write_las(tmp_path / "in/a.las", field())
     beside = {
-        "dem.asc": "ncols 3\nnrows 2\nxllcorner 0\nyllcorner 0\ncellsize 1\nNODATA_value -9999\n1 2 3\n4 5 6\n",
+        "dem.asc": "ncols 3\nnrows 2\nxllcorner 0\nyllcorner 0\ncellsize 1\n1 2 3\n4 5 6\n",
         "a_info.txt": "lasinfo (240220) report for 'a.las'\n  scale factor x y z:  0.01 0.01 0.01\n"
         "  number of points by return: 1600 0 0 0 0\n  min x y z:  1000.00 2000.00 100.00\n",
         "index.csv": "file,min_x,min_y,max_x,max_y,points\na.las,1000,2000,1020,2020,1600\n",

@@ -21,5 +21,5 @@ def test_any_box_gives_exactly_its_points(tmp_path):
         assert np.array_equal(found["xyz"], xyz[rows] - origin)
         assert np.array_equal(found["intensity"], intensity[rows])
         assert np.array_equal(found["code"], scene.codes[rows])
-    assert np.array_equal(cache.lowest(1, 50), xyz[np.argsort(xyz[:, 1])[:50]])
+    assert np.array_equal(np.sort(cache.outermost(5), axis=0)[:5], np.sort(xyz, axis=0)[:5])
     assert cache.bounds() == Box(*xyz.min(axis=0)[:2], *xyz.max(axis=0)[:2])
