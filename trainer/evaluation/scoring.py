@@ -21,6 +21,7 @@ from fractalgen.trainer.evaluation.metrics import Scores, confusion, pooled
 from fractalgen.trainer.evaluation.task import class_of_code, one_code_each
 from fractalgen.trainer.evaluation.training_tiles import Fingerprint, training_rows
 from fractalgen.trainer.inference.blocks import Classifier
+from fractalgen.trainer.inference.cells import CellGrid, Part
 from fractalgen.trainer.inference.class_mapping import ground_class
 from fractalgen.trainer.inference.output_codes import OutputCodes
 from fractalgen.trainer.inference.pipeline import Pipeline, plan
@@ -73,7 +74,7 @@ class Scorer:
     @classmethod
     def of(cls, classifier: Classifier, shards: Shards, *, all_classes: bool = False) -> "Scorer":
         manifest, classes = shards.manifest, classifier.classes
-        written = OutputCodes.of(classes, classifier.trusted, all_classes=all_classes)
+        written = OutputCodes.for_weights(classifier.weights, all_classes=all_classes)
         return cls(
             classifier=classifier,
             output_codes=one_code_each(classes) if manifest.generated else written,
@@ -208,14 +209,12 @@ def _without_codes(read: Callable[[], Iterable[Scene]], codes: Sequence[int]) ->
 
 def _terrain_rmse(tile: Tile, bounds: Box, *grounds: NDArray[np.bool_]) -> float:
     """Metres between the terrain models of two (n,) masks of a tile's ground points."""
-    corner = np.array(bounds[:2])
-    columns, rows = ((bounds[2:] - corner) // TERRAIN_CELL).astype(int) + 2
+    columns, rows = (np.subtract(bounds[2:], bounds[:2]) // TERRAIN_CELL + 2).astype(int).tolist()
+    grid = CellGrid(float(bounds.west), float(bounds.south), TERRAIN_CELL, rows, columns)
 
-    def surface(ground: NDArray[np.bool_]) -> Surface:
+    def parts() -> Iterator[Part]:
         own = (points[points["row"] < tile.count] for points in tile.visible.parts())
-        parts = ((words(points), ground.take(points["row"])) for points in own)
-        return Surface.fit(parts, corner, (rows, columns), TERRAIN_CELL, despike=False)
+        return ((words(points), points["row"].copy()) for points in own)
 
-    first, second = map(surface, grounds)
-    centres = corner + (np.indices((columns, rows)).T.reshape(-1, 2) + 0.5) * TERRAIN_CELL
-    return float(np.sqrt(np.mean((first.heights - second.heights).ravel()[first.covers(centres)] ** 2)))
+    first, second = (Surface.through(parts, ground, grid) for ground in grounds)
+    return float(np.sqrt(np.mean((first.heights - second.heights)[first.covered] ** 2)))

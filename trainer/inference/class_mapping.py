@@ -1,8 +1,29 @@
 """What a model's classes mean: their codes, and the classes of a task that they stand for."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
-from fractalgen.generator.io.classes import GROUND, OWN_CODES, UNCLASSIFIED, WATER, ClassMap, PointClass
+from fractalgen.generator.io.classes import (
+    BUILDING,
+    GROUND,
+    NOISE,
+    OWN_CODES,
+    UNCLASSIFIED,
+    VEGETATION,
+    WATER,
+    ClassMap,
+    PointClass,
+)
+from fractalgen.trainer.inference.evidence import Role
+
+WIRES, POLE, BRIDGE = (13, 14), 15, 17
+
+_ROLE_OF_CODE = {
+    **{WATER: Role.WATER, BUILDING: Role.BUILDING, BRIDGE: Role.BRIDGE, POLE: Role.POLE},
+    **dict.fromkeys(VEGETATION, Role.VEGETATION),
+    **dict.fromkeys(WIRES, Role.WIRE),
+    **dict.fromkeys(NOISE, Role.NOISE),
+}
+_ROLE_OF_NAME = {role.name.lower(): role for role in _ROLE_OF_CODE.values()}
 
 
 def ground_class(classes: ClassMap) -> str:
@@ -19,6 +40,27 @@ def usual_codes(classes: ClassMap) -> dict[str, tuple[int, ...]]:
     ground = ground_class(classes)
     standard = all(entry.asprs == GROUND for entry in classes if entry.name == ground)
     return {entry.name: classes.written(entry) if standard else (entry.asprs,) for entry in classes}
+
+
+def is_outdoor(classes: ClassMap) -> bool:
+    """In a room, the class that happens to be numbered 2 is no terrain."""
+    return not {"floor", "ceiling"} & {name.casefold() for name in classes.names}
+
+
+def roles_of(classes: ClassMap, written: Mapping[str, tuple[int, ...]], ground: int) -> tuple[Role, ...]:
+    """Each class's role, from its name or else its standard code. All that is written as ground is ground."""
+    name = ground_class(classes)
+    standard = all(entry.asprs == GROUND for entry in classes if entry.name == name)
+
+    def role(entry: PointClass) -> Role:
+        coded = _ROLE_OF_CODE.get(entry.asprs, Role.OTHER) if standard else Role.OTHER
+        return (
+            Role.GROUND
+            if written[entry.name] == (ground,)
+            else _ROLE_OF_NAME.get(entry.name.casefold(), coded)
+        )
+
+    return tuple(map(role, classes))
 
 
 def input_codes(entry: PointClass) -> tuple[int, ...]:

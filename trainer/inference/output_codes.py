@@ -1,9 +1,8 @@
 """Which code is written for each of a model's classes, and which points keep the code they came with."""
 
-import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -13,47 +12,54 @@ from numpy.typing import NDArray
 
 from fractalgen.generator.io.classes import BUILDING, GROUND, NOISE, UNCLASSIFIED, VEGETATION, ClassMap
 from fractalgen.generator.io.scene import Scene
-from fractalgen.generator.support.config import require
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.inference.class_mapping import (
     ground_class,
     input_codes,
+    is_outdoor,
+    roles_of,
     taken_for_ground,
     usual_codes,
+)
+from fractalgen.trainer.inference.code_options import Codes as Codes
+from fractalgen.trainer.inference.code_options import Heights as Heights
+from fractalgen.trainer.inference.code_options import Keep as Keep
+from fractalgen.trainer.inference.code_options import chosen_codes, parse_heights, parse_keep
+from fractalgen.trainer.inference.evidence import (
+    CERTAIN,
+    PASSED,
+    ROLE,
+    ROLES,
+    TERRAIN,
+    WET,
+    Evidence,
+    Role,
+    weigh,
 )
 
 if TYPE_CHECKING:
     from fractalgen.trainer.weights.format import Weights
 
-Keep = str | Iterable[int | str] | None
-"""Input codes that stay, as in ``"2,6"`` or ``[2, 6]``, and the words "none" and "withheld"."""
-Codes = str | Mapping[str, int | Iterable[int]] | None
-"""Codes by the name of a class, as in ``"vegetation=5"`` or ``{"vegetation": 5}``."""
-Heights = str | Iterable[float] | None
-"""The metres at which medium and high vegetation start, as in ``"0.5,2"`` or ``(0.5, 2)``."""
-
 VEGETATION_HEIGHTS = (0.5, 2.0)
 """Metres above ground at which medium and high vegetation start."""
-CERTAIN = 255
-"""A probability of 1 in ``Prediction.ground``."""
 
-_CODES, _HIGHEST_CODE = 2**16, 255
+_CODES = 2**16
 _AWAITS_HEIGHT = {len(NOISE): _CODES - 2, len(VEGETATION): _CODES - 1}  # sentinels that no file can hold
-_ENTRY = re.compile(r"([^\s=]+)=(\d{1,9}(?:,\d{1,9})*)[,;]?", re.ASCII)
+_COARSEST_INDOOR_CELL = 0.1  # metres
 
 
 class Prediction(NamedTuple):
-    """(n,) arrays by row. The network fills the first three, and the terrain stage completes them.
+    """Arrays by row. The network fills the first three, and the terrain stage completes them.
 
     Attributes:
-        codes: Until the terrain is known, vegetation and noise have sentinels.
-        ground: The probability of ground, from 0 to ``CERTAIN``, whichever class won.
+        codes: Until the terrain is known, each point's likeliest code off it, with sentinels for vegetation
+            and noise.
         confidence: The probability of the code; 0 for a point that keeps its input code.
         heights: Metres above the terrain; NaN where there is none.
     """
 
     codes: NDArray[np.uint16]
-    ground: NDArray[np.uint8]
+    evidence: Evidence
     confidence: NDArray[np.floating] | None = None
     heights: NDArray[np.float32] | None = None
 
@@ -61,16 +67,25 @@ class Prediction(NamedTuple):
     def empty(cls, rows: int, *, confidence: bool, heights: bool) -> "Prediction":
         return cls(
             np.zeros(rows, np.uint16),
-            np.zeros(rows, np.uint8),
+            np.zeros((rows, 4), np.uint8),
             np.zeros(rows, np.float16) if confidence else None,
             np.full(rows, np.nan, np.float32) if heights else None,
         )
 
     def put(self, rows: NDArray[np.integer], block: "Prediction") -> None:
         rows = rows.astype(np.intp)
-        for whole, part in zip(self, block, strict=True):
+        for whole, part in zip(self._packed(), block._packed(), strict=True):
             if whole is not None and part is not None:
                 whole[rows] = part
+
+    def take(self, rows: NDArray[np.integer]) -> "Prediction":
+        """Copies of some rows, without their heights."""
+        rows = rows.astype(np.intp)
+        confidence = None if self.confidence is None else self.confidence.take(rows).astype(np.float32)
+        return Prediction(self.codes.take(rows), self.evidence.take(rows, axis=0), confidence)
+
+    def _packed(self) -> "Prediction":
+        return self._replace(evidence=self.evidence.view(np.uint32)[:, 0])  # one word is quicker to move
 
     def first(self, count: int) -> "Prediction":
         return Prediction._make(None if values is None else values[:count] for values in self)
@@ -90,6 +105,9 @@ class OutputCodes:
         rewritten: The other input codes that never stay; None if none stays.
         noise: The input codes that mean noise.
         vegetation_heights: The metres above ground at which medium and high vegetation start.
+        roles: What each class is to the terrain stage. Empty if the network's classes are final.
+        ground_band: The metres above the terrain at which ground ends and vegetation starts, if a model has
+            learned that.
     """
 
     written: Mapping[str, tuple[int, ...]]
@@ -101,12 +119,18 @@ class OutputCodes:
     noise: tuple[int, ...]
     keeps_withheld: bool
     vegetation_heights: tuple[float, float] = VEGETATION_HEIGHTS
+    roles: tuple[Role, ...] = ()
+    ground_band: float | None = None
 
     @classmethod
-    def for_weights(cls, weights: "Weights", **options: Any) -> Self:
+    def for_weights(cls, weights: "Weights", *, vegetation_heights: Heights = None, **options: Any) -> Self:
         """The rules of a trained model, with the options of ``of``."""
         assert weights.classes is not None
-        return cls.of(weights.classes, weights.trusted, **options)
+        heights = weights.vegetation_heights if vegetation_heights is None else vegetation_heights
+        rules = cls.of(weights.classes, weights.trusted, vegetation_heights=heights, **options)
+        if weights.spec.cell <= _COARSEST_INDOOR_CELL:
+            return replace(rules, roles=())
+        return replace(rules, ground_band=weights.ground_band)
 
     @classmethod
     def of(
@@ -121,16 +145,15 @@ class OutputCodes:
     ) -> Self:
         usual, ground_name = usual_codes(classes), ground_class(classes)
         noise_name = next((name for name in usual if usual[name] == NOISE), "noise")
-        chosen, words = _parse_codes(codes, {noise_name: NOISE} | usual), _parse_keep(keep)
+        chosen, words = chosen_codes(codes, {noise_name: NOISE} | usual), parse_keep(keep)
         named = tuple(name for name in usual if all_classes or name in trusted or name in chosen)
         unclassified = 0 if usual.get(ground_name) == (UNCLASSIFIED,) else UNCLASSIFIED
         written = {
             name: chosen.get(name, usual[name]) if name in named else (unclassified,) for name in usual
         }
         ground = written[ground_name][0] if ground_name in written else GROUND
-        if (
-            ground == unclassified
-        ):  # the model's ground is not told from the rest, so only kept ground is left
+        told = ground_name in written and ground != unclassified
+        if not told:  # the model's ground is not told from the rest, so only kept ground is left
             ground = GROUND
         rewritten = set(range(BUILDING + 1))
         for entry in classes:
@@ -150,12 +173,20 @@ class OutputCodes:
             rewritten=None if "none" in words else tuple(sorted(rewritten)),
             noise=noise,
             keeps_withheld="none" not in words or "withheld" in words,
-            vegetation_heights=_parse_heights(vegetation_heights),
+            vegetation_heights=VEGETATION_HEIGHTS
+            if vegetation_heights is None
+            else parse_heights(vegetation_heights),
+            roles=roles_of(classes, written, ground) if told and is_outdoor(classes) else (),
         )
 
     @property
-    def needs_heights(self) -> bool:
-        return any(len(codes) > 1 for codes in self.written.values())
+    def needs_terrain(self) -> bool:
+        return bool(self.roles) or any(len(codes) > 1 for codes in self.written.values())
+
+    @property
+    def grows_ground(self) -> bool:
+        """Otherwise the ground is final: the input's, or what the network says."""
+        return bool(self.roles) and self.ground not in self.kept
 
     def require_room(self, highest: int, holder: str) -> None:
         """Refuse if a code would not fit in ``holder``, a file whose codes end at ``highest``."""
@@ -187,33 +218,44 @@ class OutputCodes:
             reasons[f"code {code} ({'--keep' if code in self.kept else why})"] = int(counts[code])
         return +reasons
 
-    def decide(self, probabilities: NDArray[np.float32], given: NDArray[np.uint16]) -> Prediction:
-        """Choose codes from (n, classes) probabilities and the (n,) input codes.
-
-        Classes that are written as one code pool their probabilities.
-        """
-        codes = [c[0] if len(c) == 1 else _AWAITS_HEIGHT[len(c)] for c in self.written.values()]
-        choices, choice_of = np.unique(np.array(codes, np.uint16), return_inverse=True)
-        decided, ground, confidence = (
-            given.copy(),
-            np.zeros(len(given), np.uint8),
-            np.zeros(len(given), np.float32),
+    def decide(self, probabilities: NDArray[np.float32], scene: Scene) -> Prediction:
+        """Weigh the (n, classes) probabilities of a scene's points. Classes of one code pool theirs."""
+        count, given = len(scene), scene.codes
+        found = Prediction(
+            np.empty(count, np.uint16), np.zeros((count, 4), np.uint8), np.empty(count, np.float32)
         )
-        by_class = np.ascontiguousarray(probabilities.T)
-        _decide(by_class, choice_of, choices, self._keeps, self.ground, decided, ground, confidence)
-        return Prediction(decided, ground, confidence)
+        codes, evidence, confidence, _ = found
+        assert confidence is not None
+        weigh(np.ascontiguousarray(probabilities.T), *self._choices, evidence, codes, confidence)
+        if {"return_number", "number_of_returns"} <= scene.columns.keys():
+            number = scene.columns["return_number"]
+            evidence[:, PASSED] = (number > 0) & (number < scene.columns["number_of_returns"])
+        kept = np.flatnonzero(self.keeps(given))
+        codes[kept], confidence[kept], evidence[kept] = given[kept], 0, 0
+        if not self.roles and self.ground in self.kept:
+            codes[(codes == self.ground) & (given != self.ground)] = self.outliers[1]
+        final = kept if self.roles else slice(None)
+        evidence[final, ROLE] = np.where(codes[final] == self.ground, Role.GROUND.value, Role.FINAL.value)
+        return found
 
-    def split_by_height(self, codes: NDArray[np.uint16], heights: NDArray[np.float32]) -> None:
-        """Replace the sentinels, given (n,) heights in metres. With NaN, vegetation is high and noise low."""
-        for choices in {choices for choices in self.written.values() if len(choices) > 1}:
-            rows = np.flatnonzero(codes == _AWAITS_HEIGHT[len(choices)])
-            height = heights.take(rows)
-            if len(choices) == len(NOISE):
-                above = [height > 0]
-            else:
-                above = [~(height < start) for start in self.vegetation_heights]
-            level = np.sum(above, axis=0, dtype=np.uint8)
-            codes[rows] = np.array(choices, np.uint16).take(level)
+    def settle(self, found: Prediction, roles: NDArray[np.uint8]) -> None:
+        """Make codes and confidences final, given the heights and the (n,) roles from the terrain stage.
+
+        Where the height is NaN, vegetation is high and noise low.
+        """
+        codes, evidence, confidence, heights = found
+        assert heights is not None
+        if self.ground_band is not None and self.grows_ground:
+            plants, ground = roles == Role.VEGETATION.value, roles == Role.GROUND.value
+            roles[plants & (heights < self.ground_band)] = Role.GROUND
+            roles[ground & (heights > self.ground_band)] = Role.VEGETATION
+        changed = np.flatnonzero(roles != evidence[:, ROLE])
+        codes[changed] = self._code_of_role.take(roles[changed])
+        if confidence is not None:
+            role, terrain, wet = roles[changed], evidence[changed, TERRAIN], evidence[changed, WET]
+            chance = wet * (role == Role.WATER) + (terrain - wet) * (role == Role.GROUND) * self.grows_ground
+            confidence[changed] = chance / CERTAIN
+        _split(codes, heights, *self._levels, *self.vegetation_heights)
 
     def _withheld(self, scene: Scene) -> NDArray[np.bool_]:
         flagged = self.keeps_withheld and "withheld" in scene.columns
@@ -226,75 +268,43 @@ class OutputCodes:
         keeps[list(self.kept)] = True
         return keeps
 
+    @cached_property
+    def _pending(self) -> list[int]:
+        """Each class's code, or its sentinel."""
+        return [own[0] if len(own) == 1 else _AWAITS_HEIGHT[len(own)] for own in self.written.values()]
+
+    @cached_property
+    def _choices(self) -> tuple[NDArray[np.intp], NDArray[np.uint8], NDArray[np.uint16]]:
+        """The arguments of ``weigh``."""
+        roles = np.array(self.roles or [Role.OTHER] * len(self.written), np.uint8)
+        off_terrain, choice_of = ~np.isin(roles, [Role.GROUND, Role.WATER]), np.full(len(roles), -1)
+        choices, choice_of[off_terrain] = np.unique(np.array(self._pending)[off_terrain], return_inverse=True)
+        return choice_of, roles, np.array(choices.tolist() or [self.outliers[1]], np.uint16)
+
+    @cached_property
+    def _code_of_role(self) -> NDArray[np.uint16]:
+        """The code of a point that the terrain stage gives a role. Of several classes, the lowest code."""
+        codes = np.full(ROLES, self.outliers[1], np.uint16)
+        for code, role in sorted(zip(self._pending, self.roles, strict=False), reverse=True):
+            codes[role] = code
+        codes[Role.OTHER], codes[Role.NOISE] = self.outliers[1], _AWAITS_HEIGHT[len(NOISE)]
+        codes[Role.GROUND] = self.ground if self.grows_ground else self.outliers[1]
+        return codes
+
+    @cached_property
+    def _levels(self) -> tuple[NDArray[np.uint16], NDArray[np.uint16]]:
+        """The codes of vegetation and of noise, from low to high."""
+        plants = next((own for own in self.written.values() if len(own) == len(VEGETATION)), VEGETATION)
+        return np.array(plants, np.uint16), np.array(self.outliers[::2], np.uint16)
+
 
 @numba.njit(cache=True, nogil=True)
-def _decide(
-    probabilities: NDArray,
-    choice_of: NDArray,
-    choices: NDArray,
-    keeps: NDArray,
-    ground_code: int,
-    codes: NDArray,
-    ground: NDArray,
-    confidence: NDArray,
+def _split(
+    codes: NDArray, heights: NDArray, plants: NDArray, noise: NDArray, medium: float, high: float
 ) -> None:
-    sums = np.zeros(len(choices), np.float32)
-    for i in range(len(codes)):
-        if keeps[codes[i]]:
-            ground[i] = CERTAIN * (codes[i] == ground_code)
-            continue
-        for column in range(len(choice_of)):
-            sums[choice_of[column]] += probabilities[column, i]
-        best, most = 0, np.float32(0)
-        for choice in range(len(sums)):
-            if sums[choice] > most:
-                best, most = choice, sums[choice]
-            if choices[choice] == ground_code:
-                ground[i] = min(sums[choice] * CERTAIN + 0.5, CERTAIN)
-            sums[choice] = 0
-        codes[i], confidence[i] = choices[best], most
-
-
-def _parse_codes(codes: Codes, usual: Mapping[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:
-    chosen: dict[str, tuple[int, ...]] = {}
-    names = {name.lower(): name for name in usual}
-    if isinstance(codes, Mapping):
-        listed = {name: own if isinstance(own, Iterable) else [own] for name, own in codes.items()}
-        codes = " ".join(f"{name}={','.join(map(str, own))}" for name, own in listed.items())
-    for word in re.sub(r"\s*([=,])\s*(?=\d)", r"\1", codes or "").split():
-        if (entry := _ENTRY.fullmatch(word)) is None:
-            raise FractalgenError(f'cannot read {word!r} in --codes; write it as "vegetation=5 building=6"')
-        name, given = names.get(entry[1].lower()), tuple(map(int, entry[2].split(",")))
-        if name is None:
-            raise FractalgenError(f"the model has no class {entry[1]!r}; choose from {', '.join(usual)}")
-        if name in chosen:
-            raise FractalgenError(f"--codes names {name} twice; name it once")
-        if len(given) not in (1, len(usual[name])):
-            split = f", or {len(usual[name])} from low to high" if len(usual[name]) > 1 else ""
-            raise FractalgenError(f"--codes gives {name} {len(given)} codes; give one{split}")
-        if max(given) > _HIGHEST_CODE:
-            raise FractalgenError(f"--codes gives {name} {max(given)}; give a code up to {_HIGHEST_CODE}")
-        chosen[name] = given
-    return chosen
-
-
-def _parse_keep(keep: Keep) -> list[str]:
-    text = keep if isinstance(keep, str) else ",".join(map(str, () if keep is None else keep))
-    words = re.findall(r"[^\s,;]+", text.lower())
-    for word in words:
-        if word not in ("none", "withheld") and not (re.fullmatch("[0-9]{1,5}", word) and int(word) < _CODES):
-            raise FractalgenError(f'cannot read {word!r} in --keep; give codes as in "2,6", or none')
-    return words
-
-
-def _parse_heights(heights: Heights) -> tuple[float, float]:
-    if heights is None:
-        return VEGETATION_HEIGHTS
-    try:
-        medium, high = map(float, re.findall(r"[^\s,;]+", heights) if isinstance(heights, str) else heights)
-    except (TypeError, ValueError):
-        medium = high = np.nan
-    require(
-        0 <= medium <= high < np.inf, "--vegetation-heights", heights, 'two rising heights, as in "0.5,2"'
-    )
-    return medium, high
+    """Replace the sentinels."""
+    for i, height in enumerate(heights):
+        if codes[i] == _CODES - 1:
+            codes[i] = plants[2 - int(0 < medium > height) - int(0 < high > height)]
+        elif codes[i] == _CODES - 2:
+            codes[i] = noise[int(height > 0)]

@@ -1,7 +1,6 @@
-"""The terrain between ground points, as a raster with its gaps filled."""
+"""The terrain as a raster: the triangulation of the ground's lowest points, lifted to the ground's mean."""
 
-import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,154 +9,138 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fractalgen.generator.support.interpolation import bilinear
-from fractalgen.trainer.inference.spikes import LINES, remove_spikes
+from fractalgen.trainer.inference.cells import MARGIN, CellGrid, LowPoints, Part, position
+from fractalgen.trainer.inference.evidence import ROLE, Role
+from fractalgen.trainer.inference.ground import Ground, triangulate
+from fractalgen.trainer.inference.tin import FRAME, plane, walk
+from fractalgen.trainer.inference.windows import sum_near
 
-_ONE_SIDED = 0.01
-"""The weight of a line that finds ground at one end, against one that finds it as near at both."""
-_SWEEPS = 12
-_PATCH_BITS = 5  # whether the survey covers a place is decided for patches of 32 by 32 cells
+_MILLIMETRES = 1000  # heights are summed as whole numbers, so that their order is nothing
+_NEIGHBOURS_WEIGHT = 0.25  # in points, of the mean of the cells around
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Surface:
-    """Heights at the centres of square cells. All NaN if there was no ground.
+    """Heights at the centres of a grid's cells, in metres. All NaN if there was no ground.
 
     Attributes:
-        corner: (2,) x and y of the south-west corner, metres.
-        heights: (rows from the south, columns) float64, metres.
-        occupied: Whether each patch of cells holds any point.
+        covered: Which cells of ``outline`` lie within the survey.
     """
 
-    corner: NDArray[np.float64]
-    cell: float
+    grid: CellGrid
     heights: NDArray[np.float64]
-    occupied: NDArray[np.bool_]
+    outline: CellGrid
+    covered: NDArray[np.bool_]
 
     @classmethod
-    def fit(
-        cls,
-        parts: Iterable[tuple[NDArray[np.float64], NDArray[np.bool_]]],
-        corner: NDArray[np.float64],
-        shape: tuple[int, int],
-        cell: float,
-        *,
-        despike: bool = True,
-    ) -> Self:
-        """Fit to parts that are each (n, 3 or more) rows starting with x, y, z, and which of them are ground.
+    def of(cls, low: LowPoints, ground: Ground, split: int) -> Self:
+        """The triangulation, on cells that are each a ``split`` part of those of ``low`` along a side."""
+        coarse, (places, corners, across, _) = low.grid, ground.tin
+        grid = coarse._replace(
+            side=coarse.side / split, rows=coarse.rows * split, columns=coarse.columns * split
+        )
+        heights = np.full(grid.shape, np.nan)
+        if ground.chosen.any():
+            vertices = np.zeros(coarse.shape, np.int32)
+            vertices.put(low.cells[ground.chosen], np.flatnonzero(ground.chosen))
+            _rasterise(places, corners, across, low.z, vertices, coarse.steps, split, heights)
+        covered = np.zeros(coarse.shape, np.bool_)
+        covered.put(low.cells[FRAME:], True)
+        return cls(grid=grid, heights=heights, outline=coarse, covered=covered)
 
-        A cell's mean height belongs to its points' mean position, and is moved to the centre along the slope.
-        ``despike`` leaves out small raised patches, which a score must count.
-        """
-        sums = np.zeros((*shape, 4), np.float32)
-        occupied = np.zeros([(side >> _PATCH_BITS) + 1 for side in shape], np.bool_)
-        for points, ground in parts:
-            _accumulate(points, ground, corner, cell, sums, occupied)
-        with np.errstate(invalid="ignore"):
-            east, north, means = (sums[..., field] / sums[..., 3] for field in range(3))
-        if despike:
-            remove_spikes(means, cell)
-        rise_north, rise_east = np.gradient(_filled(means))
-        heights = _filled(means - rise_east * east - rise_north * north)
-        _relax(heights, np.isnan(means))
-        return cls(corner=corner, cell=cell, heights=heights, occupied=occupied)
+    @classmethod
+    def through(cls, parts: Callable[[], Iterable[Part]], ground: NDArray[np.bool_], grid: CellGrid) -> Self:
+        """The surface through the points whose rows are marked as ground. ``parts`` is called twice."""
+        evidence = np.zeros((len(ground), 4), np.uint8)
+        evidence[ground, ROLE] = Role.GROUND
+        low = LowPoints.of(parts(), evidence, grid)
+        surface = cls.of(low, triangulate(low), 1)
+        lift = Lift(surface)
+        for points, rows in parts():
+            lift.add(points, points[:, 2] - surface.at(points), ground.take(rows))
+        lift.apply()
+        return surface
 
     def at(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
         """(n,) heights under (n, 2 or more) rows that start with x and y."""
         heights = np.empty(len(points))
-        _sample(points, self.corner, self.cell, self.heights, heights)
+        _sample(points, self.grid, self.heights, heights)
         return heights
 
     def covers(self, xy: NDArray[np.float64]) -> NDArray[np.bool_]:
-        """Which of (n, 2) places lie among the points: near some, or between some, as a lake does."""
-        from scipy.ndimage import binary_dilation
-
-        between = np.zeros_like(self.occupied)
-        for axis in (0, 1):
-            onward = np.logical_or.accumulate(self.occupied, axis)
-            between |= onward & np.flip(np.logical_or.accumulate(np.flip(self.occupied, axis), axis), axis)
-        column, row = ((xy - self.corner) / (self.cell * 2**_PATCH_BITS)).astype(np.intp).T
-        return binary_dilation(between, np.ones((3, 3)))[row, column]
+        """Which of (n, 2) places lie within the survey."""
+        return self.covered.take(cells_of(xy, self.outline))
 
 
-def _filled(heights: NDArray[np.floating]) -> NDArray[np.float64]:
-    """Fill NaN from the rim of each gap alone, so that a lake stays level and a slope stays a slope.
+class Lift:
+    """The mean height of the ground above a surface, cell by cell."""
 
-    GDAL's ``fillnodata`` takes 2.5 times as long, and has twice the error on a sloping plane.
-    """
-    heights = heights.astype(np.float64)
-    for _ in range(2):  # the first pass fills whole rows, which the second's columns all cross
-        if not _fill(heights, np.zeros((*heights.shape, 2))):
-            break
-    return heights
+    def __init__(self, surface: Surface) -> None:
+        self._surface, self._sums = surface, np.zeros((*surface.grid.shape, 2), np.int64)
+
+    def add(self, points: NDArray[np.float64], above: NDArray[np.float64], ground: NDArray[np.bool_]) -> None:
+        _add(points, above, ground, self._surface.grid, self._sums)
+
+    def apply(self) -> None:
+        """Raise the surface. A cell with few points or none leans on those around it."""
+        total, count = np.moveaxis(self._sums, 2, 0).astype(np.float32, order="C")
+        around = sum_near(total, 2) / (sum_near(count, 2) + 1)
+        lift = (total + _NEIGHBOURS_WEIGHT * around) / (count + _NEIGHBOURS_WEIGHT)
+        self._surface.heights[...] += lift / _MILLIMETRES
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _accumulate(
-    points: NDArray, ground: NDArray, corner: NDArray, cell: float, sums: NDArray, occupied: NDArray
-) -> None:
+@numba.njit(cache=True, nogil=True)
+def cells_of(points: NDArray, grid: CellGrid) -> NDArray:
+    """(n,) indices into the flattened grid, of rows that start with x and y."""
+    cells = np.empty(len(points), np.int64)
     for i in range(len(points)):
-        x, y = (points[i, 0] - corner[0]) / cell, (points[i, 1] - corner[1]) / cell
-        column, row = min(int(x), sums.shape[1] - 1), min(int(y), sums.shape[0] - 1)
-        occupied[row >> _PATCH_BITS, column >> _PATCH_BITS] = True
+        u, v = position(grid, points[i, 0], points[i, 1])
+        cells[i] = int(v) * grid.columns + int(u)
+    return cells
+
+
+@numba.njit(cache=True, nogil=True)
+def _add(points: NDArray, above: NDArray, ground: NDArray, grid: CellGrid, sums: NDArray) -> None:
+    for i in range(len(points)):
         if ground[i]:
-            sums[row, column, 0] += x - column - 0.5
-            sums[row, column, 1] += y - row - 0.5
-            sums[row, column, 2] += points[i, 2]
-            sums[row, column, 3] += 1
+            u, v = position(grid, points[i, 0], points[i, 1])
+            sums[int(v), int(u), 0] += int(above[i] * _MILLIMETRES)
+            sums[int(v), int(u), 1] += 1
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def _fill(heights: NDArray, sums: NDArray) -> int:
-    """Interpolate across each gap along four lines, favouring the short. Count the cells left empty."""
-    rows, columns = heights.shape
-    for up, right in LINES:
-        for row in range(rows):
-            for column in range(columns):
-                if not math.isnan(heights[row, column]):
-                    continue
-                inside = row - up >= 0 and 0 <= column - right < columns
-                before = heights[row - up, column - right] if inside else np.nan
-                if inside and math.isnan(before):
-                    continue  # not the start of the gap on this line
-                length, after = 0, np.nan
-                while math.isnan(after):
-                    length += 1
-                    if not (row + length * up < rows and 0 <= column + length * right < columns):
-                        break
-                    after = heights[row + length * up, column + length * right]
-                for step in range(0 if math.isnan(before) and math.isnan(after) else length):
-                    back, forth = step + 1, length - step
-                    if math.isnan(after):
-                        value, weight = before, _ONE_SIDED / (back * back)
-                    elif math.isnan(before):
-                        value, weight = after, _ONE_SIDED / (forth * forth)
-                    else:
-                        value, weight = (before * forth + after * back) / (back + forth), 1 / (back * forth)
-                    weight = (weight / (up * up + right * right)) ** 2
-                    sums[row + step * up, column + step * right, 0] += weight * value
-                    sums[row + step * up, column + step * right, 1] += weight
-    left = 0
-    for row in range(rows):
-        for column in range(columns):
-            if math.isnan(heights[row, column]):
-                heights[row, column] = sums[row, column, 0] / sums[row, column, 1]
-                left += sums[row, column, 1] == 0
-    return left
-
-
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _relax(heights: NDArray, gaps: NDArray) -> None:
-    """Smooth the gaps, which draws them to the ground nearby that their lines passed by."""
-    for _ in range(_SWEEPS):
-        for row in range(1, heights.shape[0] - 1):
-            for column in range(1, heights.shape[1] - 1):
-                if gaps[row, column]:
-                    around = heights[row - 1, column] + heights[row + 1, column] + heights[row, column + 1]
-                    heights[row, column] = (around + heights[row, column - 1]) * 0.25
-
-
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _sample(points: NDArray, corner: NDArray, cell: float, heights: NDArray, out: NDArray) -> None:
+def _sample(points: NDArray, grid: CellGrid, heights: NDArray, out: NDArray) -> None:
     for i in range(len(points)):
-        x, y = (points[i, 0] - corner[0]) / cell - 0.5, (points[i, 1] - corner[1]) / cell - 0.5
-        out[i] = bilinear(heights, x, y)
+        u, v = position(grid, points[i, 0], points[i, 1])
+        out[i] = bilinear(heights, u - 0.5, v - 0.5)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _rasterise(
+    places: NDArray,
+    corners: NDArray,
+    across: NDArray,
+    z: NDArray,
+    vertices: NDArray,
+    steps: float,
+    split: int,
+    out: NDArray,
+) -> None:
+    """Along the hull, long slivers pass close to vertices that are not theirs. There the vertex counts."""
+    first = 0
+    for row in range(out.shape[0]):
+        at, y = first, (row + 0.5) * steps / split + MARGIN - 0.5
+        for column in range(out.shape[1]):
+            x = (column + 0.5) * steps / split + MARGIN - 0.5
+            at = walk(places, corners, across, at, np.int64(x), np.int64(y))
+            first = first if column else at
+            out[row, column], _, near = plane(places, z, corners[at, 0], corners[at, 1], corners[at, 2], x, y)
+            least = ((places[near, 0] - x) ** 2 + (places[near, 1] - y) ** 2) / 16
+            if least > steps * steps / 4:
+                for v in range(max(row // split - 1, 0), min(row // split + 2, vertices.shape[0])):
+                    for u in range(max(column // split - 1, 0), min(column // split + 2, vertices.shape[1])):
+                        vertex = vertices[v, u]
+                        if vertex >= FRAME:
+                            distance = (places[vertex, 0] - x) ** 2 + (places[vertex, 1] - y) ** 2
+                            if distance < least:
+                                out[row, column], least = z[vertex], distance

@@ -59,7 +59,7 @@ def evaluate(
     hold_out = split in ("train", "val")
     if dataset in FILE_DATASETS:
         conversion = Conversion.plan(dataset, data, units, hold_out=False)
-        output_codes = OutputCodes.of(classifier.classes, classifier.trusted, all_classes=all_classes)
+        output_codes = OutputCodes.for_weights(classifier.weights, all_classes=all_classes)
         official = None if remembered else conversion.official
         classes = ClassMap.of(classes or official or default_classes(classifier.weights, output_codes))
         if split is None and remembered and "trained_on" not in provenance and len(conversion.splits) == 1:

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from fractalgen.generator.io.classes import ClassMap, PointClass
+from fractalgen.generator.io.scene import Scene
 from fractalgen.generator.support.errors import FractalgenError
+from fractalgen.trainer.inference.evidence import LIKELY, Role
 from fractalgen.trainer.inference.output_codes import OutputCodes
 
 ASPRS = {"ground": 2, "vegetation": 5, "building": 6, "car": 1, "wire": 14, "noise": 7, "water": 9}
@@ -15,9 +17,12 @@ TRUSTED = ("ground", "vegetation", "building", "noise")
 def written(probabilities, given=0, height=10.0, **options):
     output_codes = OutputCodes.of(CLASSES, TRUSTED, **options)
     row = np.array([[probabilities.get(name, 0) for name in ASPRS]], np.float32)
-    codes, _, confidence, _ = output_codes.decide(row, np.array([given], np.uint16))
-    output_codes.split_by_height(codes, np.array([height], np.float32))
-    return int(codes[0]), round(float(confidence[0]), 3)
+    found = output_codes.decide(row, Scene(xyz=np.zeros((1, 3)), codes=np.array([given], np.uint16)))
+    role, terrain, wet, _ = found.evidence[0].tolist()
+    if terrain >= LIKELY:
+        role = Role.WATER if 2 * wet > terrain else Role.GROUND
+    output_codes.settle(found._replace(heights=np.array([height], np.float32)), np.array([role], np.uint8))
+    return int(found.codes[0]), round(float(found.confidence[0]), 3)
 
 
 def test_classes_that_are_written_as_one_code_pool_their_probabilities():
@@ -84,10 +89,18 @@ def test_ground_is_the_class_named_ground_and_other_numbers_then_mean_nothing():
     assert 1 not in output_codes.outliers
 
 
-def test_the_probability_of_ground_is_kept_whichever_class_wins():
-    probabilities = np.array([[0.2, 0.6, 0, 0, 0, 0, 0.2], [1, 0, 0, 0, 0, 0, 0]], np.float32)
-    found = OutputCodes.of(CLASSES, TRUSTED, keep=[6]).decide(probabilities, np.array([0, 6], np.uint16))
-    assert found.ground.tolist() == [102, 0]
+def test_the_usgs_base_classes_are_one_option():
+    codes = [written({name: 1}, codes="USGS")[0] for name in ASPRS]
+    assert codes == [2, 1, 1, 1, 1, 18, 9]
+    assert written({"ground": 1}, given=14, codes="usgs")[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("heights", "codes"), [("1,5", [3, 3, 4, 5]), ((0, 0), [5] * 4), ("0 3", [4, 4, 5, 5])]
+)
+def test_the_heights_that_split_vegetation_can_be_set(heights, codes):
+    found = [written({"vegetation": 1}, height=h, vegetation_heights=heights)[0] for h in (-0.1, 0.9, 4, 5)]
+    assert found == codes
 
 
 @pytest.mark.parametrize(
@@ -112,6 +125,8 @@ def test_a_tuned_class_is_split_only_if_it_is_all_the_vegetation(classes, tree):
         ({"codes": "ground=2,8"}, "give one"),
         ({"codes": "ground=256"}, "up to 255"),
         ({"codes": "car=1 car=2"}, "twice"),
+        ({"vegetation_heights": "2,1"}, "two rising heights"),
+        ({"vegetation_heights": "tall"}, "two rising heights"),
         ({"keep": "rail"}, "cannot read 'rail'"),
     ],
 )

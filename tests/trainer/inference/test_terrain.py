@@ -65,16 +65,6 @@ def test_a_steep_hill_with_little_ground_keeps_its_top(tmp_path):
     assert np.abs(heights)[np.hypot(x - 60, y - 60) < 3].max() < 1
 
 
-@pytest.mark.parametrize(("width", "expected"), [(5, 0.4), (45, 0.0)])
-def test_doubtful_ground_shapes_the_terrain_only_where_most_is_doubtful(tmp_path, width, expected):
-    x, y = scattered(50, 10)
-    hedge = abs(x - 25) < width / 2
-    codes = np.full(len(x), 2, np.uint16)
-    heights, *_ = follow(tmp_path, np.column_stack([x, y, 0.4 * hedge]), codes, hedge)
-    assert np.median(heights[hedge]) == pytest.approx(expected, abs=0.02)
-    assert (codes == 2).all()
-
-
 def test_a_lake_between_hills_is_level(tmp_path):
     x, y = scattered(200, 2)
     shore = np.hypot(x - 100, y - 100) - 50
