@@ -39,16 +39,16 @@ def require_metres(name: str | Path, xyz: NDArray[np.float64]) -> None:
         raise geocentric_error(name, sample)
     if len(sample) < _FEWEST_POINTS:
         return
+    if spacing := _implausible_spacing(xyz, sample):
+        raise FractalgenError(
+            f"{name}: the points lie {spacing:.0f} units apart, as in centimetres or millimetres; "
+            "give --units cm or mm, or --units m if they are that sparse"
+        )
     if _y_is_up(sample):
         raise FractalgenError(
             f"{name}: y seems to point up, not z; give --units m if z does, or turn the points with: "
             "pdal translate INPUT upright.laz transformation "
             f'--filters.transformation.matrix="1 0 0 0 0 0 -1 0 0 1 0 0 0 0 0 1" {_KEEP_FIELDS}'
-        )
-    if spacing := _implausible_spacing(xyz, sample):
-        raise FractalgenError(
-            f"{name}: the points lie {spacing:.0f} units apart, as in centimetres or millimetres; "
-            "give --units cm or mm, or --units m if they are that sparse"
         )
 
 

@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -14,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fractalgen.generator.io import frames
+from fractalgen.generator.io.formats.projection import MOST_STRETCH, distorts, projection_of
 from fractalgen.generator.io.units import METRES_PER, Units
 from fractalgen.generator.support.errors import FractalgenError
 
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 LOCATING_POINTS = 101
 """The median of a file's first points is the place where its projection's scale is measured."""
 
-_SCALE_STEP = 1.02  # scales are rounded to its powers, so that adjacent tiles share a frame
-_MOST_STRETCH = 1.1  # of one direction against another
 _LONGEST_PRJ = 2**16
 _NESTED_VERTICAL = re.compile(r'VERT_?CS\s*\[.*?UNIT\s*\[\s*"([^"]*)"\s*,\s*(\d{1,9}\.?\d*)', re.DOTALL)
 _NESTED_DEPTH = re.compile(r'"Direction"\s*,\s*-1|,\s*DOWN\s*\]', re.IGNORECASE)
@@ -80,7 +78,7 @@ class Crs:
         """With the scale at a file's (n, 3) first points, which are read only if it can matter."""
         if not (self.distorting and len(xyz := first_points()[:LOCATING_POINTS])):
             return self
-        projection = _projection(self.distorting)
+        projection = projection_of(self.distorting)
         place = projection.place(*np.median(xyz[:, :2], axis=0) * (self.horizontal or 1.0))
         if not projection.covers(*place):  # the CRS is then not that of the points
             return self
@@ -102,8 +100,8 @@ class Crs:
             frames.require_metres(path, xyz)
         elif frames.look_like_degrees(xyz):
             raise frames.degrees_error(path, xyz)
-        elif self.stretch > _MOST_STRETCH:
-            place = _projection(self.distorting).place(
+        elif self.stretch > MOST_STRETCH:
+            place = projection_of(self.distorting).place(
                 *np.median(xyz[:, :2], axis=0) * (self.horizontal or 1)
             )
             raise FractalgenError(
@@ -157,7 +155,7 @@ def _from_pyproj(crs: "pyproj.CRS", text: str) -> Crs:
         degrees=crs.is_geographic,
         geocentric=crs.is_geocentric,
         definition=crs.to_wkt(),
-        distorting=known.to_wkt() if plan.is_projected and _distorts(known.to_wkt()) else "",
+        distorting=known.to_wkt() if plan.is_projected and distorts(known.to_wkt()) else "",
     )
 
 
@@ -174,56 +172,3 @@ def plausible_unit(size: float | None) -> float | None:
 
 def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
-
-
-class _Projection:
-    """A map projection. A place is a longitude and a latitude."""
-
-    def __init__(self, wkt: str) -> None:
-        import pyproj
-
-        crs = pyproj.CRS(wkt)
-        self._project, self._ellipsoid = pyproj.Proj(crs), pyproj.Geod(ellps="WGS84")
-        self._unit = crs.axis_info[0].unit_conversion_factor
-        west, self.south, east, self.north = (
-            crs.area_of_use.bounds if crs.area_of_use else (-180, -90, 180, 90)
-        )
-        self.west, self.east = west, east + 360 * (east < west)
-
-    def place(self, x: float, y: float) -> tuple[float, float]:
-        """Where the map's metres lie."""
-        return self._project(x / self._unit, y / self._unit, inverse=True)
-
-    def covers(self, longitude: float, latitude: float, margin: float = 5.0) -> bool:
-        """Whether a place is within ``margin`` degrees of the area that the projection is meant for."""
-        across = (
-            math.isfinite(longitude)
-            and (longitude - self.west + margin) % 360 <= self.east - self.west + 2 * margin
-        )
-        return across and self.south - margin <= latitude <= self.north + margin
-
-    def distortion(self, longitude: float, latitude: float) -> tuple[float, float]:
-        """``Crs.scale`` and ``Crs.stretch`` at a place, from a metre's step north and one east."""
-        ends = [self._ellipsoid.fwd(longitude, latitude, azimuth, 1.0)[:2] for azimuth in (0, 90)]
-        origin, *steps = (np.array(self._project(*place)) for place in [(longitude, latitude), *ends])
-        if not (np.isfinite([origin, *steps]).all() and np.linalg.det(steps - origin)):
-            return 1.0, 1.0
-        most, least = np.linalg.svd((steps - origin) * self._unit, compute_uv=False)
-        return _SCALE_STEP ** round(math.log(most * least, _SCALE_STEP) / -2), float(most / least)
-
-
-_projection = lru_cache(_Projection)
-
-
-def _distorts(wkt: str) -> bool:
-    """Whether a projection needs its scale corrected, or is stretched, anywhere in its area of use."""
-    from pyproj.exceptions import ProjError
-
-    try:
-        projection = _projection(wkt)
-    except ProjError:  # PROJ can describe more projections than it can compute
-        return False
-    longitudes = np.linspace(projection.west, projection.east, 5)
-    places = product(longitudes, np.linspace(projection.south, projection.north, 5))
-    found = (projection.distortion(*place) for place in places)
-    return any(scale != 1 or stretch > _MOST_STRETCH for scale, stretch in found)

@@ -121,7 +121,9 @@ def other_content(path: Path) -> str | None:
     if lines and _GRID.match(lines[0]):
         return "is an ESRI grid"
     for mark in _SEPARATORS:
-        rows, header, bounds = [], [], False
+        rows: list[bool] = []
+        header: list[str] = []
+        bounds = False
         for line in lines:
             cells = _cells(line, mark) if is_row(line) else []
             numeric = _numbers(cells if abs(len(cells) - len(header)) <= 1 else cells[:3]) >= 3

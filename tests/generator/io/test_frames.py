@@ -37,6 +37,7 @@ def geocentric(xyz):
         (land(density=100, width=30, depth=30) * 100, "--units cm or mm"),
         (land(trees=0) * 1000, "--units cm or mm"),
         (room(5, 4, 3) * 1000, "--units cm or mm"),
+        (room(30, 1.5, 4) * 1000, "--units cm or mm"),
     ],
 )
 def test_a_frame_that_the_points_give_away_is_refused_unless_units_are_given(tmp_path, xyz, message):
