@@ -232,13 +232,15 @@ def pretrain(**options: Any) -> None:
 @click.option(
     "--init", metavar="RUN|FILE|shipped|none", help="[default: shipped, if the model and scale match]"
 )
+@click.option("--before", type=_PATH, metavar="DIR", help="The files before editing: learn from the changes.")
 @click.option("--fraction", type=click.FloatRange(0, 1, min_open=True), help="Share of the labels to use.")
 @_training
 def finetune(**options: Any) -> None:
     """Train a model on labelled real data."""
     from fractalgen.trainer.jobs.finetune import finetune
 
-    finetune(**options)
+    if outcome := getattr(finetune(**options), "outcome", None):
+        click.echo(outcome)
 
 
 @main.command()

@@ -1,5 +1,6 @@
 """``fractalgen convert``: a real data set, as the same shards that recipes make."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -7,12 +8,15 @@ from pathlib import Path
 from fractalgen.generator.convert.cache import cache_entry
 from fractalgen.generator.convert.conversion import Conversion
 from fractalgen.generator.io.classes import Classes, ClassMap
-from fractalgen.generator.io.labels import describe_labels
+from fractalgen.generator.io.labels import NOT_LABELS, describe_labels
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.io.shards.writer import program
 from fractalgen.generator.support.config import require
 from fractalgen.generator.support.console import say
 from fractalgen.generator.support.errors import FractalgenError
+
+MOST_CODES = 64
+"""Without a class map, files with more codes than this are refused as labels."""
 
 
 def convert(
@@ -46,18 +50,35 @@ def cached(
     classes: Classes | None = None,
     units: str | None = None,
     hold_out: bool = True,
+    before: str | Path | None = None,
+    default: Callable[[Shards], ClassMap | None] = lambda _: None,
 ) -> Shards:
     """The shards that ``convert`` gives, from the user's cache. Another class map converts nothing again.
 
     Args:
         hold_out: If false, a file or a folder without splits becomes the "test" split, whole.
+        before: The files that those of ``data`` were edited from. Only the corrections are then labels.
+        default: May choose the classes of a user's own files, where ``classes`` does not.
     """
-    conversion = Conversion.plan(dataset, data, units, hold_out=hold_out)
+    conversion = Conversion.plan(dataset, data, units, hold_out=hold_out, before=before)
     asked = _asked(classes, conversion)
-    kind = "-".join([conversion.name, *conversion.splits])
+    kind = "-".join([conversion.name, *conversion.splits, *["corrections"] * (before is not None)])
     folder = cache_entry(kind, conversion.data, [conversion.source, program()], conversion.write)
-    stored = Shards(folder)
-    return Shards(folder, replace(stored.manifest, classes=_report(conversion, stored, asked)))
+    stored, chosen = Shards(folder), None
+    if before is not None and stored.code_counts().keys() <= NOT_LABELS.keys():
+        raise FractalgenError(f"no class in {data} differs from {before}; give --data the edited files")
+    if asked is None and conversion.official is None:
+        _require_few_codes(stored, data)
+        chosen = default(stored)
+    return Shards(folder, replace(stored.manifest, classes=_report(conversion, stored, asked, chosen)))
+
+
+def _require_few_codes(shards: Shards, data: str | Path) -> None:
+    if (count := len(shards.code_counts())) > MOST_CODES:
+        raise FractalgenError(
+            f"{data} has {count:,} different class codes, so that column is likely an intensity or an ID; "
+            "name the columns in a header, or choose the codes with --classes"
+        )
 
 
 def _asked(classes: Classes | None, conversion: Conversion) -> ClassMap | None:
@@ -71,7 +92,9 @@ def _asked(classes: Classes | None, conversion: Conversion) -> ClassMap | None:
     )
 
 
-def _report(conversion: Conversion, shards: Shards, asked: ClassMap | None) -> ClassMap:
+def _report(
+    conversion: Conversion, shards: Shards, asked: ClassMap | None, default: ClassMap | None = None
+) -> ClassMap:
     """Say what the shards hold, and return the classes to use."""
     data, manifest, counts = conversion.data, shards.manifest, shards.code_counts()
     if not counts:
@@ -81,7 +104,7 @@ def _report(conversion: Conversion, shards: Shards, asked: ClassMap | None) -> C
             f"no point in {data} has a code of --classes {str(asked)!r}; "
             f"choose from {', '.join(map(str, counts))}"
         )
-    own_folder, classes = conversion.official is None, asked or manifest.classes
+    own_folder, classes = conversion.official is None, asked or default or manifest.classes
     scenes = ", ".join(f"{len(members):,} {split}" for split, members in manifest.splits.items())
     guess = f"; {manifest.scale} data, to judge by extent and density" if own_folder else ""
     say(f"{data}: {shards.totals.points:,} points; scenes: {scenes}{guess}")
@@ -90,5 +113,6 @@ def _report(conversion: Conversion, shards: Shards, asked: ClassMap | None) -> C
     if manifest.scale != "objects":
         say(describe_labels(classes, counts, asprs=manifest.asprs_codes and manifest.scale == "airborne"))
     if own_folder and asked is None:
-        say("the classes are the codes present; --classes chooses, merges and names them")
+        whose = "the initial model's" if default else "the codes present"
+        say(f"the classes are {whose}; --classes adds, merges and names them")
     return classes

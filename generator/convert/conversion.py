@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from fractalgen.generator.convert.cache import stamp
+from fractalgen.generator.convert.corrections import read_corrections, with_originals
 from fractalgen.generator.convert.hold_out import hold_out
 from fractalgen.generator.convert.tiles import RESOLUTION, guess_scale, parts_of
 from fractalgen.generator.datasets import DATASETS
@@ -50,18 +51,36 @@ class Conversion:
     source: Mapping[str, Any]
 
     @classmethod
-    def plan(cls, name: str, data: str | Path, units: str | None, *, hold_out: bool) -> Self:
-        """Check the options and find the files. No points are read."""
+    def plan(
+        cls,
+        name: str,
+        data: str | Path,
+        units: str | None,
+        *,
+        hold_out: bool,
+        before: str | Path | None = None,
+    ) -> Self:
+        """Check the options and find the files. No points are read.
+
+        Args:
+            before: The files that those of ``data`` were edited from. Only the corrections are then labels.
+        """
         name, data = name.lower(), Path(data).expanduser().absolute()
         require(name in DATASETS, "the data set", name, f"one of {', '.join(DATASETS)}")
         dataset: Dataset = importlib.import_module(f"fractalgen.generator.datasets.{name}").DATASET
         factors = None if units is None else Units.parse(units).factors.tolist()
         tiles, unsplit = _find(name, dataset, data), "train" if hold_out else "test"
-        splits = {split: [tile for tile in tiles if (tile.split or unsplit) == split] for split in SPLITS}
         paths = [path for tile in tiles for path in tile.paths]
+        files = stamp([*paths, *filter(None, map(prj_of, paths))], data)
+        if before is not None:
+            require(name == "las", "the data set", name, "las with --before")
+            before = Path(before).expanduser().absolute()
+            tiles, dataset = with_originals(tiles, data, before), replace(dataset, read=read_corrections)
+            files += stamp([tile.paths[1] for tile in tiles], before)
+        splits = {split: [tile for tile in tiles if (tile.split or unsplit) == split] for split in SPLITS}
         source = {
             "dataset": name,
-            "files": stamp([*paths, *filter(None, map(prj_of, paths))], data),
+            "files": files,
             "units": factors,
             "scoring": asdict(dataset.scoring),
             "asprs_codes": dataset.asprs_codes,

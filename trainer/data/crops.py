@@ -1,6 +1,7 @@
 """Choosing and reading training crops. Each is a pure function of the seed and its number."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -65,7 +66,7 @@ class Crops:
         rng = np.random.default_rng([self.seed, number])
         index = self._scene(number, rng)
         info, limit = self.shards.info(index), self.east_limits.get(index, math.inf)
-        patch = self.shards.read_chunk(index, _draw(self._chunk_weights(index), rng))
+        patch = self.shards.read_chunk(index, _draw(self.chunk_weights(index), rng))
         centre = patch.xyz[_draw(self._code_weights(patch.codes) * (patch.xyz[:, 0] <= limit), rng)]
         columns = [name for name in self.columns if name in self.shards.manifest.columns]
         points = round(self.spec.points * self.smallest_crop ** rng.random())
@@ -81,19 +82,27 @@ class Crops:
         return crop
 
     @cached_property
+    def code_counts(self) -> Mapping[int, int]:
+        """The points of each code in the scenes, without those whose labels are hidden."""
+        if self.scenes == self.shards.manifest.splits["train"] and not self.east_limits:
+            return self.shards.code_counts("train")
+        counts = Counter[int]()
+        for index in self.scenes:
+            codes, points = self.shards.info(index).codes, self._chunk_counts(index).sum(0)
+            counts.update(dict(zip(codes.tolist(), points.tolist(), strict=True)))
+        return +counts
+
+    @cached_property
     def class_counts(self) -> NDArray[np.int64]:
-        """The points of each class in the scenes."""
+        """The labelled points of each class."""
         assert self.classes is not None
-        if self.scenes == self.shards.manifest.splits["train"]:
-            counted = self.shards.code_counts("train")
-            codes, counts = np.array(list(counted)), np.array(list(counted.values()))
-        else:
-            infos = [self.shards.info(index) for index in self.scenes]
-            codes = np.concatenate([info.codes for info in infos])
-            counts = np.concatenate([info.code_counts.sum(0) for info in infos])
-        return np.bincount(self.classes.indices(codes) + 1, counts, len(self.classes) + 1)[1:].astype(
-            np.int64
-        )
+        indices = self.classes.indices(np.array(list(self.code_counts), int))
+        counts = np.bincount(indices + 1, list(self.code_counts.values()), len(self.classes) + 1)
+        return counts[1:].astype(np.int64)
+
+    def chunk_weights(self, index: int) -> NDArray[np.float64]:
+        """How often a crop is centred in each of a scene's chunks."""
+        return self._chunk_counts(index) @ self._code_weights(self.shards.info(index).codes)
 
     def _scene(self, number: int, rng: np.random.Generator) -> int:
         """Real tiles are drawn by weight. Generated scenes are alike, so each epoch visits each one once."""
@@ -109,12 +118,24 @@ class Crops:
 
     @cached_property
     def _scene_weights(self) -> NDArray[np.float64]:
-        return np.array([self._chunk_weights(index).sum() for index in self.scenes])
+        return np.array([self.chunk_weights(index).sum() for index in self.scenes])
 
-    def _chunk_weights(self, index: int) -> NDArray[np.float64]:
-        info = self.shards.info(index)
-        labelled = info.chunk_bounds[:, 0, 0] <= self.east_limits.get(index, math.inf)
-        return (info.code_counts @ self._code_weights(info.codes)) * labelled
+    def _chunk_counts(self, index: int) -> NDArray[np.int64]:
+        """(chunks, codes) points of a scene, without those whose labels are hidden."""
+        return self._shown_counts[index] if index in self.east_limits else self.shards.info(index).code_counts
+
+    @cached_property
+    def _shown_counts(self) -> dict[int, NDArray[np.int64]]:
+        shown = {}
+        for index, limit in self.east_limits.items():
+            info = self.shards.info(index)
+            west, east = info.chunk_bounds[:, :, 0].T
+            shown[index] = info.code_counts * (east <= limit)[:, None]
+            for chunk in np.flatnonzero((west <= limit) & (east > limit)).tolist():
+                patch = self.shards.read_chunk(index, chunk)
+                places = info.codes.searchsorted(patch.codes[patch.xyz[:, 0] <= limit])
+                shown[index][chunk] = np.bincount(places, minlength=len(info.codes))
+        return shown
 
     def _code_weights(self, codes: NDArray[np.uint16]) -> NDArray[np.float64]:
         if self.classes is None:

@@ -16,7 +16,7 @@ from fractalgen.trainer.objectives.objective import Loss, Objective
 
 _LOGITS_A_POINT = 64
 """With more logits than this, the loss takes a sample of the points, so that its cost stays constant."""
-_RAREST_SHARE = 0.002
+RAREST_SHARE = 0.002
 """Classes that are rarer than this in a crop weigh hardly more."""
 
 
@@ -65,7 +65,7 @@ class Supervised(Objective):
         """
         members = (torch.arange(count, device=crops.device)[:, None] == crops).float()
         shares = allowed @ members.T / members.sum(1).clamp(min=1)
-        return (shares + _RAREST_SHARE) ** -self.class_weighting @ members
+        return (shares + RAREST_SHARE) ** -self.class_weighting @ members
 
 
 def logit_probabilities(head: Linear, features: Tensor) -> Tensor:

@@ -52,8 +52,14 @@ class TrainConfig:
     """Crops vary in size, from this share of the model's ``points`` to all of them."""
     average: float = 0.0
     """The last share of the run, whose weights are averaged to give those that are validated and kept."""
+    smoothing: float = 0.0
+    """If above 0, a moving average of the weights is validated and kept instead, with this decay a step."""
     keep_head: bool = True
     """Whether initial weights of the same scale keep their logits for the classes that match."""
+    keep_classes: bool = False
+    """Whether the model keeps all the initial classes. ``finetune`` turns it on where it can."""
+    replay: float = 0.5
+    """With ``keep_classes``, the share of the crops that are generated."""
     fraction: float = 1.0
     """The share of the training labels to use."""
     tiles: tuple[str, ...] = ()
@@ -61,6 +67,8 @@ class TrainConfig:
     trusted: tuple[str, ...] = ()
     """The classes that ``predict`` writes by default; all by default."""
     validations: int = 5
+    patience: int = 0
+    """If above 0, the run ends after this many validations in a row without a gain."""
     seed: int = 0
     precision: Precision = "auto"
     workers: int | None = None
@@ -71,13 +79,15 @@ class TrainConfig:
         for name in ("steps", "epochs", "batch", "micro_batch", "lr", "clip", "validations", "crops_a_scene"):
             value = getattr(self, name)
             require(value is None or value > 0, name, value, "above 0")
-        for name in ("weight_decay", "seed", "workers"):
+        for name in ("weight_decay", "seed", "workers", "patience"):
             value = getattr(self, name)
             require(value is None or value >= 0, name, value, "0 or more")
         for name in ("warmup", "balance", "class_weighting", "average"):
             require(0 <= getattr(self, name) <= 1, name, getattr(self, name), "from 0 to 1")
         for name in ("fraction", "smallest_crop"):
             require(0 < getattr(self, name) <= 1, name, getattr(self, name), "above 0 and at most 1")
+        for name in ("smoothing", "replay"):
+            require(0 <= getattr(self, name) < 1, name, getattr(self, name), "from 0 to below 1")
 
 
 class TrainOptions(TypedDict, total=False):
@@ -107,11 +117,15 @@ class TrainOptions(TypedDict, total=False):
     crops_a_scene: int | None
     smallest_crop: float | None
     average: float | None
+    smoothing: float | None
     keep_head: bool | None
+    keep_classes: bool | None
+    replay: float | None
     fraction: float | None
     tiles: Sequence[str] | None
     trusted: Sequence[str] | None
     validations: int | None
+    patience: int | None
     seed: int | None
     precision: Precision | None
     workers: int | None
@@ -146,6 +160,7 @@ def settings(
     init: Weights | None,
     *,
     inherit_model: bool = True,
+    own_defaults: Settings | None = None,
     **options: Unpack[TrainOptions],
 ) -> TrainConfig:
     """Each overrides the last: the data's scale, the model of ``init``, the preset, ``config``, the options.
@@ -154,6 +169,7 @@ def settings(
         data: A default feature that it has no columns for is left out.
         device: "cpu" or "cuda".
         inherit_model: Whether ``init`` also gives its cells, crops and features.
+        own_defaults: Settings that replace those of ``TrainConfig``, below the preset.
     """
     asked: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     preset, config, model = (asked.pop(name, None) for name in ("preset", "config", "model"))
@@ -175,7 +191,7 @@ def settings(
         features = _usable(defaults.features, columns_read, data)
         spec = {"name": name, "scale": scale, **defaults._asdict(), "features": features}
     base = override(TrainConfig(), {"model": spec, **(_PRETRAINING[device] if stage == "pretrain" else {})})
-    base = override(base, schedule := _SCHEDULES.get(preset, {}).get(stage, {}))
+    base = override(base, schedule := {**(own_defaults or {}), **_SCHEDULES.get(preset, {}).get(stage, {})})
     chosen = override(base, table) if isinstance(config, Mapping) else load_config(base, config)
     steps_chosen = "steps" in asked or ("steps" in table and "epochs" not in table)
     chosen = override(chosen, asked | ({"epochs": None} if steps_chosen else {}))

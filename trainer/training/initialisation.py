@@ -70,7 +70,7 @@ def initialise(
         logit_classes += tuple(index for index in range(len(classes)) if index not in kept_classes)
         objective = supervised = Supervised(*shared, logit_classes, config.class_weighting)
         if init and kept:
-            _copy_logits(init, [logit for logit, _ in kept], supervised)
+            copy_logits(init, [logit for logit, _ in kept], supervised, shared=True)
     elif name == "classification":
         objective = Classification(*shared, len(classes))
     else:
@@ -85,10 +85,10 @@ def initialise(
 
 
 @torch.no_grad()
-def _copy_logits(init: Weights, logits: list[int], objective: Supervised) -> None:
-    """A logit that serves several classes shares its probability among them."""
+def copy_logits(init: Weights, logits: list[int], objective: Supervised, *, shared: bool) -> None:
+    """Begin the head with these logits. If ``shared``, one that is repeated divides its probability."""
     head, uses = objective.head, Counter(logits)
-    shares = torch.tensor([math.log(uses[logit]) for logit in logits])
+    shares = torch.tensor([math.log(uses[logit]) * shared for logit in logits])
     head.bias.fill_(_NEW_LOGIT_BIAS)
     head.weight[: len(logits)] = init.tensors["head.weight"][logits]
     head.bias[: len(logits)] = init.tensors["head.bias"][logits] - shares

@@ -27,6 +27,8 @@ from fractalgen.trainer.weights.format import WEIGHTS, Weights, load_strictly
 
 CHECKPOINT_SECONDS = 60.0
 _LOG_STEPS = 10
+_LEAST_GAIN = 0.1
+"""A validation that raises the best mIoU by less counts towards ``patience``."""
 _WORKERS_A_GPU = 12
 _AUGMENTING = 2
 """Keeps these random streams apart from those that choose the crops."""
@@ -59,13 +61,13 @@ class Training:
         config, group = self.config, self.group
         self.objective.to(group.device).train()
         optimisers = Optimisers(self.objective, config, self.objective.dtype)
-        first, best = self._resume(optimisers)
+        first, best, stale = self._resume(optimisers)
         if group.all_reduce(torch.tensor([first, first**2])).tolist() != [
             first * group.size,
             first**2 * group.size,
         ]:
             raise FractalgenError(f"the processes see different checkpoints in {self.out}; share that folder")
-        if first >= config.steps:
+        if first >= config.steps or self._converged(stale):
             self._say(f"{self.out} has finished its {first:,} steps")
             return best
         model = DistributedDataParallel(self.objective) if group.size > 1 else self.objective
@@ -106,19 +108,30 @@ class Training:
                         left = (config.steps - done) * points / means["points_per_second"]
                         self._say(f"expected time: {timedelta(seconds=round(left))} more")
                 if done in validations:
-                    best = self._validate(done, best, log)
+                    earlier, best = best, self._validate(done, best, log)
+                    stale = (
+                        0 if best is None or earlier is None or best > earlier + _LEAST_GAIN else stale + 1
+                    )
                 due = done in validations or time.monotonic() - saved > CHECKPOINT_SECONDS
                 if group.is_main and due:
-                    self._save(done, best, optimisers)
+                    self._save(done, best, stale, optimisers)
                     saved = time.monotonic()
                 if advance:
                     advance(note=note)
+                if self._converged(stale):
+                    self._say(f"converged: no gain in the last {stale} validations")
+                    break
         self._say(f"trained at {meter.speed:,.0f} input points a second, loading included")
         self._say(f"wrote {self.out / WEIGHTS}" + ("" if best is None else f", with {best:.2f} mIoU on val"))
         return best
 
+    def _converged(self, stale: int) -> bool:
+        return 0 < self.config.patience <= stale
+
     def _add_to_average(self, step: int) -> None:
-        count = step - round((1 - self.config.average) * self.config.steps)
+        count: float = step - round((1 - self.config.average) * self.config.steps)
+        if self.config.smoothing:
+            count = min(step, 1 / (1 - self.config.smoothing))
         if count > 0:
             for name, tensor in self.objective.state_dict().items():
                 if count > 1 and tensor.is_floating_point():
@@ -151,16 +164,16 @@ class Training:
             sums[2] += sum(batch.sizes)
         return sums
 
-    def _resume(self, optimisers: Optimisers) -> tuple[int, float | None]:
+    def _resume(self, optimisers: Optimisers) -> tuple[int, float | None, int]:
         checkpoint = Checkpoint.load(self.out)
         if checkpoint is None:
-            return 0, None
+            return 0, None, 0
         load_strictly(self.objective, checkpoint.model, f"the run in {self.out}")
         optimisers.restore(checkpoint.optimiser)
         self._average.update({name: t.to(self.group.device) for name, t in checkpoint.average.items()})
-        if checkpoint.step < self.config.steps:
+        if checkpoint.step < self.config.steps and not self._converged(checkpoint.stale):
             self._say(f"continuing from step {checkpoint.step:,}")
-        return checkpoint.step, checkpoint.best
+        return checkpoint.step, checkpoint.best, checkpoint.stale
 
     def _snapshot(self, step: int, **facts: float) -> Weights:
         provenance = {**self.weights.provenance, "step": step, **facts}
@@ -185,12 +198,13 @@ class Training:
             self._snapshot(step, val_miou=miou).save(self.out / WEIGHTS)
         return miou
 
-    def _save(self, step: int, best: float | None, optimisers: Optimisers) -> None:
+    def _save(self, step: int, best: float | None, stale: int, optimisers: Optimisers) -> None:
         if self.validate is None:
             self._snapshot(step).save(self.out / WEIGHTS)
         Checkpoint(
             step=step,
             best=best,
+            stale=stale,
             model=self.objective.state_dict(),
             optimiser=optimisers.state(),
             average=self._average,

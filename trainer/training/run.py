@@ -19,13 +19,21 @@ SETTINGS = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
 METRICS = "metrics.jsonl"
 
+_WHOLE_SET = ("scenes", "points", "digest")
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Checkpoint:
-    """All that a run needs to go on after ``step`` steps. ``best`` is its best validation mIoU so far."""
+    """All that a run needs to go on after ``step`` steps.
+
+    Attributes:
+        best: Its best validation mIoU so far.
+        stale: The validations since the last one with a gain.
+    """
 
     step: int
     best: float | None
+    stale: int = 0
     model: Mapping[str, Tensor]
     optimiser: Mapping[str, Tensor]
     average: Mapping[str, Tensor]
@@ -39,14 +47,25 @@ class Checkpoint:
         for key, tensor in tensors.items():
             part, _, name = key.partition("/")
             parts[part][name] = tensor
-        return cls(step=header["step"], best=header["best"], **parts)
+        return cls(step=header["step"], best=header["best"], stale=header.get("stale", 0), **parts)
 
     def save(self, run: Path) -> None:
         parts = {"model": self.model, "optimiser": self.optimiser, "average": self.average}
         tensors = {
             f"{part}/{name}": tensor for part, named in parts.items() for name, tensor in named.items()
         }
-        write_tensors(run / CHECKPOINT, "checkpoint", tensors, {"step": self.step, "best": self.best})
+        header = {"step": self.step, "best": self.best, "stale": self.stale}
+        write_tensors(run / CHECKPOINT, "checkpoint", tensors, header)
+
+
+def stored_settings(run: Path) -> dict[str, Any] | None:
+    """The identity of the run in a folder; None if there is none."""
+    try:
+        return dict(json.loads((run / SETTINGS).read_bytes()))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (TypeError, ValueError) as error:
+        raise FractalgenError(f"{run / SETTINGS} is not a run's settings; choose another --out") from error
 
 
 @contextmanager
@@ -55,12 +74,9 @@ def claimed(run: Path, identity: Mapping[str, Any]) -> Iterator[None]:
     text = json.dumps(identity, indent=2)
 
     def check() -> None:
-        try:
-            before = json.loads((run / SETTINGS).read_bytes())
-        except ValueError as error:
-            raise FractalgenError(
-                f"{run / SETTINGS} is not a run's settings; choose another --out"
-            ) from error
+        before = stored_settings(run) or {}
+        if "training_digest" in before.get("data", {}):  # the test split may then change
+            before["data"] = {key: value for key, value in before["data"].items() if key not in _WHOLE_SET}
         if differs := difference(before, json.loads(text), shared_only=True):
             raise FractalgenError(
                 f"{run} holds a run with {differs}; "

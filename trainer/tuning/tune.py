@@ -1,0 +1,224 @@
+"""From a survey's shards and initial weights to a finished run, which is no worse on held-out labels."""
+
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from fractalgen.generator.io.classes import GROUND
+from fractalgen.generator.io.shards import Shards
+from fractalgen.generator.support.console import collecting_notices, say, warn
+from fractalgen.trainer.data.crops import Crops
+from fractalgen.trainer.data.replay import ReplayedCrops
+from fractalgen.trainer.evaluation.metrics import Scores
+from fractalgen.trainer.evaluation.scoring import score_split
+from fractalgen.trainer.inference.blocks import Classifier
+from fractalgen.trainer.models import backbone
+from fractalgen.trainer.models.device import choose_dtype
+from fractalgen.trainer.objectives.anchored import Anchored
+from fractalgen.trainer.objectives.supervised import Supervised
+from fractalgen.trainer.training.config import Settings, TrainConfig
+from fractalgen.trainer.training.distributed import ProcessGroup
+from fractalgen.trainer.training.initialisation import Initialisation, copy_logits
+from fractalgen.trainer.training.train import (
+    Run,
+    TrainingResult,
+    has_labels,
+    pooled_validation,
+)
+from fractalgen.trainer.tuning import conventions, outcome
+from fractalgen.trainer.tuning.label_sets import LabelSets, numbered_as_asprs
+from fractalgen.trainer.tuning.outcome import Outcome, labelled_miou
+from fractalgen.trainer.tuning.sample import Sample, sample
+from fractalgen.trainer.weights.format import WEIGHTS, Weights, transfer
+
+Generate = Callable[[int, int], Shards]
+"""Builds a number of survey scenes from a seed."""
+
+_REPLAY_SEED, _CHECK_SEED = 20_260_201, 20_260_202
+_REPLAYED_SCENES, _CHECKED_SCENES = 128, 32
+_STEPS, _STEPS_LABELS = (400, 4000), 100_000
+"""The most steps grow with the root of the number of labels, from this many labels on."""
+_NEW_CLASS_HANDICAP = 1.0
+"""A new class starts as a copy of the class that the model takes it for, with a logit this much lower."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TuningResult(TrainingResult):
+    """A finished run that kept the initial model's classes. ``outcome`` prints as a table."""
+
+    outcome: Outcome
+
+
+def can_keep_classes(init: Weights, config: TrainConfig, shards: Shards) -> bool:
+    """Whether an airborne model that knows the ground is tuned, with its head, on files with ASPRS codes."""
+    manifest, classes = shards.manifest, init.classes
+    return (
+        config.keep_classes
+        and config.keep_head
+        and manifest.asprs_codes
+        and (init.spec.name, init.spec.scale) == (config.model.name, config.model.scale)
+        and config.model.scale == "airborne"
+        and classes is not None
+        and any(entry.asprs == GROUND for entry in classes)
+        and numbered_as_asprs(classes)
+    )
+
+
+def tuning_defaults(shards: Shards) -> Settings:
+    counts = shards.code_counts("train")
+    labels = sum(counts.get(code, 0) for entry in shards.manifest.classes for code in entry.codes)
+    steps = np.clip(_STEPS[0] * math.sqrt(labels / _STEPS_LABELS), *_STEPS)
+    return {
+        **{"steps": int(round(steps, -2)), "lr": 0.001, "schedule": "constant", "weight_decay": 0.0},
+        **{"keep_classes": True, "smoothing": 0.97, "validations": 10, "patience": 3, "class_weighting": 0.5},
+    }
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Tuning:
+    """A run that keeps the initial model's classes.
+
+    Attributes:
+        mapped: Whether the user gave the class map.
+    """
+
+    shards: Shards
+    out: Path
+    config: TrainConfig
+    init: Weights
+    group: ProcessGroup
+    generate: Generate
+    mapped: bool
+
+    def run(self) -> TuningResult:
+        run, sets = self._run, self._sets
+        scored, heights = self._scored, conventions.vegetation_heights(self._sample)
+        weights = run.described(
+            initial := self._initial(),
+            sets.classes,
+            trusted=(*self.init.trusted, *sets.taught),
+            scored=sets.scored,
+            class_map=str(sets.labels) if self.mapped else None,
+        )
+        weights = replace(weights, vegetation_heights=heights or self.init.vegetation_heights)
+        with run.claimed():
+            validate = (lambda weights: labelled_miou(self._held_out(weights))) if scored else None
+            run.fit(initial, weights, self._replayed(), validate)
+            if self.group.is_main and "outcome" not in Weights.load(self.out).provenance:
+                self._finished(Weights.load(self.out)).save(self.out / WEIGHTS)
+            self.group.all_reduce(torch.zeros(1))  # the others wait for the weights
+        final = Weights.load(self.out)
+        result = Outcome(**final.provenance["outcome"])
+        if self.group.is_main:
+            self._say_outcome(result, final)
+        miou = final.provenance.get("val_miou")
+        return TuningResult(weights=self.out / WEIGHTS, config=run.config, val_miou=miou, outcome=result)
+
+    @cached_property
+    def _run(self) -> Run:
+        return Run.of(self.shards, self.out, "supervised", self.config, self.init, self.group)
+
+    @cached_property
+    def _sample(self) -> Sample:
+        return sample(self._classifier(self.init), self._run.crops)
+
+    @cached_property
+    def _sets(self) -> LabelSets:
+        assert self.init.classes
+        if not self.mapped:
+            conventions.require_asprs_ground(self._sample)
+        sets = LabelSets.of(self.init.classes, self.shards.manifest.classes, self._run.crops.code_counts)
+        return conventions.read_code_1(sets, self._sample)
+
+    @cached_property
+    def _scored(self) -> Shards | None:
+        """The shards with the classes that are scored, if their validation split has any."""
+        shards = Shards(self.shards.folder.url, replace(self.shards.manifest, classes=self._sets.scored))
+        return shards if has_labels(shards, "val") else None
+
+    def _classifier(self, weights: Weights) -> Classifier:
+        return Classifier(weights, self.group.device, self.config.precision)
+
+    def _held_out(self, weights: Weights, group: ProcessGroup | None = None) -> Scores:
+        assert self._scored
+        return pooled_validation(self._scored, self.config, group or self.group, weights)
+
+    def _initial(self) -> Initialisation:
+        config, sets, init = self.config, self._sets, self.init
+        torch.default_generator.manual_seed(config.seed)
+        classes = (*init.rows, *sets.new)
+        dtype = choose_dtype(self.group.device, config.precision)
+        model = Supervised(backbone(config.model), config.augment, dtype, classes, config.class_weighting)
+        notes = transfer(init, model.backbone, model.parts)
+        copy_logits(init, [*range(len(init.rows)), *map(self._mistaken_for, sets.new)], model, shared=False)
+        model.head.bias.data[len(init.rows) :] -= _NEW_CLASS_HANDICAP
+        added = ", ".join(sets.classes.names[index] for index in sets.new)
+        notes.append("head kept for all its classes" + (f" (new classes: {added})" if added else ""))
+        return Initialisation(Anchored(model, sets.allowed, sets.new), classes, True, notes)
+
+    def _mistaken_for(self, new: int) -> int:
+        """The logit of the class that the initial model most often gives to a new class's points."""
+        init, found = self.init, self._sample
+        assert init.classes
+        given = found.predicted[np.isin(found.codes, self._sets.classes.classes[new].codes)]
+        votes = [np.isin(given, init.classes.written(init.classes.classes[i])).sum() for i in init.rows]
+        return int(np.argmax(votes))
+
+    def _replayed(self) -> Crops | ReplayedCrops:
+        config, survey = self._run.config, self._run.crops
+        if not (count := min(math.ceil(config.steps * config.batch * config.replay), _REPLAYED_SCENES)):
+            return survey
+        shards = self.generate(count, _REPLAY_SEED + 2 * config.seed)
+        generated = replace(
+            survey,
+            shards=shards,
+            scenes=range(count),
+            classes=shards.manifest.classes,
+            crops_a_scene=2,  # so that their grids are cached
+            east_limits={},
+        )
+        return ReplayedCrops(survey=survey, generated=generated, share=config.replay)
+
+    def _finished(self, tuned: Weights) -> Weights:
+        """The weights to deliver, with the outcome in their provenance. One process does this alone."""
+        held_out: outcome.Changes = {}
+        helped, facts = True, {}
+        if self._scored:
+            alone = ProcessGroup(self.group.device)
+            before, after = self._held_out(self.init, alone), self._held_out(tuned, alone)
+            if band := conventions.ground_band(sample(self._classifier(tuned), self._run.crops)):
+                banded = self._held_out(replace(tuned, ground_band=band), alone)
+                if labelled_miou(banded) > labelled_miou(after):
+                    tuned, after = replace(tuned, ground_band=band), banded
+            if not (helped := labelled_miou(after) > labelled_miou(before)):
+                heights, provenance = tuned.vegetation_heights, {**tuned.provenance, "step": 0}
+                tuned, after = replace(self.init, vegetation_heights=heights, provenance=provenance), before
+            held_out, facts = outcome.held_out_changes(before, after), {"val_miou": labelled_miou(after)}
+        result = Outcome(held_out=held_out, generated=self._check(tuned) if helped else {}, helped=helped)
+        return replace(tuned, provenance={**tuned.provenance, **facts, "outcome": asdict(result)})
+
+    def _check(self, tuned: Weights) -> outcome.Changes:
+        """The untaught classes on generated scenes that were not trained on."""
+        shards = self.generate(min(self._run.config.steps, _CHECKED_SCENES), _CHECK_SEED)
+        before, after = map(self._classifier, (self.init, tuned))
+        if not {*before.required, *after.required} <= set(shards.manifest.columns):
+            return {}
+        with collecting_notices():
+            scores = [score_split(classifier, shards, "train") for classifier in (before, after)]
+        untaught = set(before.classes.names) - set(self._sets.taught)
+        return outcome.generated_changes(scores[0], scores[1], untaught)
+
+    def _say_outcome(self, result: Outcome, final: Weights) -> None:
+        if bands := outcome.describe_bands(final):
+            say(f"heights learnt from the labels: {bands}")
+        if not result.held_out:
+            warn("no labels are held out, so nothing shows whether tuning helped; add labelled tiles to val")
+        if not result.helped:
+            warn(f"tuning did not help on the held-out labels, so {self.out} keeps the initial weights")
+        if result.forgotten:
+            warn(f"on generated scenes, {', '.join(result.forgotten)} got worse; label some, or lower --lr")
