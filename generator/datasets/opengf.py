@@ -26,5 +26,5 @@ DATASET = Dataset(
     scale="airborne",
     size=163,
     test_size=3,
-    scoring=Scoring(outliers=(OUTLIER,), terrain_rmse=True),
+    scoring=Scoring(outliers=(OUTLIER,), terrain_rmse=True, coordinates_only=True),
 )

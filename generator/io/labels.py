@@ -33,11 +33,13 @@ class Scoring:
         left_out: The classes that are trained on and stay out of the mean.
         outliers: Raw codes; scores are given with those points, and with them deleted before inference.
         terrain_rmse: Whether the terrain model of the predicted ground is compared with the reference's.
+        coordinates_only: Whether the official scores use no column beside x, y and z.
     """
 
     left_out: tuple[str, ...] = ()
     outliers: tuple[int, ...] = ()
     terrain_rmse: bool = False
+    coordinates_only: bool = False
 
 
 def reference_codes(part: Scene) -> NDArray[np.uint16]:

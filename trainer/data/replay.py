@@ -12,10 +12,9 @@ from fractalgen.trainer.data.crops import Crops
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ReplayedCrops:
-    """An endless sequence of crops. An evenly spread ``share`` of them is generated, and has no labels."""
+class ReplayedCrops(Crops):
+    """An evenly spread ``share`` of the crops comes from ``generated``, and has no labels."""
 
-    survey: Crops
     generated: Crops
     share: float
 
@@ -25,8 +24,8 @@ class ReplayedCrops:
             crop = self.generated[replayed]
             crop.labels[:] = IGNORED
         else:
-            crop = self.survey[number - replayed]
-        blank = {name: np.zeros(len(crop.xyz), _kind(name)) for name in self.survey.columns}
+            crop = super().__getitem__(number - replayed)
+        blank = {name: np.zeros(len(crop.xyz), _kind(name)) for name in self.columns}
         return crop._replace(columns=blank | dict(crop.columns))
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.generator.io.classes import IGNORED, WITHHELD, ClassMap
+from fractalgen.generator.io.classes import IGNORED, UNLABELLED, WITHHELD, ClassMap
 from fractalgen.generator.io.formats.crs import Crs
 from fractalgen.generator.io.labels import Scoring
 from fractalgen.generator.io.scene import Box, Scene
@@ -35,6 +35,7 @@ VALIDATION_POINTS = 5_000_000
 """About this many points of a larger validation split are scored."""
 
 _LEAST_WINDOW_POINTS = 250_000
+_CONTEXT = 30.0  # metres
 _REFERENCE = "reference"
 
 
@@ -103,7 +104,8 @@ class Scorer:
                 with pipeline.turn(task) as tile:
                     reference = self.task.indices(np.fromfile(tile.folder / _REFERENCE, np.uint16))
                     trained = training_rows(tile, self.trained_on)
-                    reference[trained], left_out = IGNORED, left_out + np.count_nonzero(trained)
+                    seen = trained & (reference != IGNORED)
+                    reference[trained], left_out = IGNORED, left_out + np.count_nonzero(seen)
                     if not trained.any() or (reference != IGNORED).any():
                         predicted = table.take(pipeline.classify(task).codes)
                         scores[task.source] = self._scores(tile, reference, predicted)
@@ -195,12 +197,26 @@ def _labelled(shards: Shards, index: int, share: float = 1.0) -> LabelledScene:
     info = shards.info(index)
     name = f"scene {index}" if shards.manifest.generated else info.name
     if share >= 1 or not info.points:
-        return LabelledScene(name, partial(scene_parts, shards, index, shards.manifest.columns))
+        return LabelledScene(name, partial(_with_context, shards, index))
     centres = info.chunk_bounds[:, :, :2].mean(axis=1)
     middle = centres[np.abs(centres - np.median(centres, axis=0)).max(axis=1).argmin()]
     distances = np.abs(centres - middle).max(axis=1)
     box = Box(*middle, *middle).grown(np.quantile(distances, share, method="higher"))
     return LabelledScene(name, lambda: [shards.read(index, box)])
+
+
+def _with_context(shards: Shards, index: int) -> Iterator[Scene]:
+    """A scene's points. The held-out side of a user's tile also gets those across the cut, unlabelled."""
+    manifest, info = shards.manifest, shards.info(index)
+    yield from scene_parts(shards, index, manifest.columns)
+    if manifest.asprs_codes and index in manifest.splits.get("val", ()) and info.points:
+        low, high = info.chunk_bounds[:, 0, :2].min(0), info.chunk_bounds[:, 1, :2].max(0)
+        for other in manifest.splits.get("train", ()):
+            if shards.info(other).name == info.name:
+                for part in shards.read_parts(other, Box(*low, *high).grown(_CONTEXT)):
+                    yield replace(
+                        part, codes=np.where(part.codes == WITHHELD, WITHHELD, UNLABELLED).astype(np.uint16)
+                    )
 
 
 def _without_codes(read: Callable[[], Iterable[Scene]], codes: Sequence[int]) -> Iterator[Scene]:

@@ -67,7 +67,8 @@ def finetune(
             return known and default_map(known, shards.code_counts("train"))
 
         shards = cached(dataset, data, before=before, classes=classes, units=units, default=models_classes)
-        choose = partial(settings, "finetune", shards.manifest, group.device.type, **options)
+        same = begun and {key: begun[key] for key in ("model", "steps", "batch") if key in begun}
+        choose = partial(settings, "finetune", shards.manifest, group.device.type, begun=same, **options)
         if weights and init is None:
             spec, shipped = choose(weights).model, weights.spec
             notice = "starting from the shipped weights; --init none starts from scratch"

@@ -149,6 +149,7 @@ _SCHEDULES: Mapping[str, Mapping[Stage, Settings]] = {
     "debug": {"pretrain": _DEBUG, "finetune": _DEBUG},
 }
 _PRETRAINING: Mapping[str, Settings] = {"cpu": {"steps": 4000}, "cuda": {"steps": 30_000, "batch": 16}}
+_GPU_BATCH, _GPU_EPOCHS, _GPU_MOST_STEPS = 16, 20, 30_000
 _TUNING_LR = 0.0005
 """The default learning rate of fine-tuning when a trained head is kept."""
 
@@ -161,6 +162,7 @@ def settings(
     *,
     inherit_model: bool = True,
     own_defaults: Settings | None = None,
+    begun: Settings | None = None,
     **options: Unpack[TrainOptions],
 ) -> TrainConfig:
     """Each overrides the last: the data's scale, the model of ``init``, the preset, ``config``, the options.
@@ -169,7 +171,8 @@ def settings(
         data: A default feature that it has no columns for is left out.
         device: "cpu" or "cuda".
         inherit_model: Whether ``init`` also gives its cells, crops and features.
-        own_defaults: Settings that replace those of ``TrainConfig``, below the preset.
+        own_defaults: Settings that replace those of ``TrainConfig``.
+        begun: Settings of a run that is continued, whose defaults may have been others.
     """
     asked: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     preset, config, model = (asked.pop(name, None) for name in ("preset", "config", "model"))
@@ -190,13 +193,24 @@ def settings(
         defaults = backbone_class(name).defaults[scale]
         features = _usable(defaults.features, columns_read, data)
         spec = {"name": name, "scale": scale, **defaults._asdict(), "features": features}
-    base = override(TrainConfig(), {"model": spec, **(_PRETRAINING[device] if stage == "pretrain" else {})})
-    base = override(base, schedule := {**(own_defaults or {}), **_SCHEDULES.get(preset, {}).get(stage, {})})
+    if data.scoring.coordinates_only:
+        spec["features"] = [feature for feature in spec["features"] if not columns_read([feature])]
+    length = _PRETRAINING[device] if stage == "pretrain" else _finetuning_length(data, device, spec["points"])
+    base = override(TrainConfig(), {"model": spec, **(own_defaults or {}), **length})
+    base = override(override(base, begun or {}), schedule := _SCHEDULES.get(preset, {}).get(stage, {}))
     chosen = override(base, table) if isinstance(config, Mapping) else load_config(base, config)
     steps_chosen = "steps" in asked or ("steps" in table and "epochs" not in table)
     chosen = override(chosen, asked | ({"epochs": None} if steps_chosen else {}))
+    lr_chosen = "lr" in {*(own_defaults or {}), *schedule, *table, *asked}
     tuning = stage == "finetune" and kept_logits(init, chosen, data)
-    return replace(chosen, lr=_TUNING_LR) if tuning and "lr" not in {*schedule, *table, *asked} else chosen
+    return replace(chosen, lr=_TUNING_LR) if tuning and not lr_chosen else chosen
+
+
+def _finetuning_length(data: Manifest, device: str, crop_points: int) -> Settings:
+    """On a GPU, a set too large for the default steps gets larger batches and about 20 epochs."""
+    points = sum(data.totals.codes("train").values()) if data.totals and device == "cuda" else 0
+    steps = min(_GPU_EPOCHS * points // (_GPU_BATCH * crop_points), _GPU_MOST_STEPS)
+    return {"batch": _GPU_BATCH, "steps": steps} if steps > TrainConfig.steps else {}
 
 
 def kept_logits(init: Weights | None, config: TrainConfig, data: Manifest) -> list[tuple[int, int]]:

@@ -13,7 +13,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from fractalgen.generator.support.cluster import local_workers
 from fractalgen.generator.support.console import progress, say
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.data.batch import Batch
@@ -29,7 +28,6 @@ CHECKPOINT_SECONDS = 60.0
 _LOG_STEPS = 10
 _LEAST_GAIN = 0.1
 """A validation that raises the best mIoU by less counts towards ``patience``."""
-_WORKERS_A_GPU = 12
 _AUGMENTING = 2
 """Keeps these random streams apart from those that choose the crops."""
 _NOTE = "loss {loss:.3f}, accuracy {accuracy:.1f}, {points_per_second:,.0f} points/s"
@@ -71,7 +69,7 @@ class Training:
             self._say(f"{self.out} has finished its {first:,} steps")
             return best
         model = DistributedDataParallel(self.objective) if group.size > 1 else self.objective
-        batches = self.stream.batches(range(first, config.steps), group.device, self._workers())
+        batches = self.stream.batches(range(first, config.steps), group.device, config.workers)
         validations = {
             math.ceil(config.steps * (i + 1) / config.validations) for i in range(config.validations)
         }
@@ -109,9 +107,8 @@ class Training:
                         self._say(f"expected time: {timedelta(seconds=round(left))} more")
                 if done in validations:
                     earlier, best = best, self._validate(done, best, log)
-                    stale = (
-                        0 if best is None or earlier is None or best > earlier + _LEAST_GAIN else stale + 1
-                    )
+                    gained = best is None or earlier is None or best > earlier + _LEAST_GAIN
+                    stale = 0 if gained else stale + 1
                 due = done in validations or time.monotonic() - saved > CHECKPOINT_SECONDS
                 if group.is_main and due:
                     self._save(done, best, stale, optimisers)
@@ -209,11 +206,6 @@ class Training:
             optimiser=optimisers.state(),
             average=self._average,
         ).save(self.out)
-
-    def _workers(self) -> int:
-        if self.config.workers is not None or self.group.device.type == "cpu":
-            return self.config.workers or 0
-        return min(_WORKERS_A_GPU, max(local_workers(None) // torch.cuda.device_count() - 1, 1))
 
     def _say(self, notice: str) -> None:
         if self.group.is_main:

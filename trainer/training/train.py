@@ -19,14 +19,13 @@ from fractalgen.generator.support.config import require
 from fractalgen.generator.support.console import say, warn
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.data.crops import Crops, share_of_labels
-from fractalgen.trainer.data.replay import ReplayedCrops
 from fractalgen.trainer.data.stream import Stream
 from fractalgen.trainer.evaluation.metrics import Scores
 from fractalgen.trainer.evaluation.scoring import validation_scores
 from fractalgen.trainer.evaluation.training_tiles import fingerprints
 from fractalgen.trainer.features import columns_read, columns_required, needs_heights
 from fractalgen.trainer.inference.blocks import Classifier
-from fractalgen.trainer.models.device import choose_dtype, crops_that_fit
+from fractalgen.trainer.models.device import check_training, choose_dtype, crops_that_fit
 from fractalgen.trainer.objectives import OBJECTIVES, ObjectiveName
 from fractalgen.trainer.training.config import TrainConfig
 from fractalgen.trainer.training.distributed import ProcessGroup
@@ -158,17 +157,18 @@ class Run:
         self,
         initial: Initialisation,
         weights: Weights,
-        crops: Crops | ReplayedCrops,
+        crops: Crops,
         validate: Callable[[Weights], float] | None,
     ) -> float | None:
         """Train in the claimed folder, and return the best validation mIoU."""
         config, group = self.config, self.group
+        check_training(config.model, group.device, initial.objective.dtype)
         micro_batch = config.micro_batch or crops_that_fit(config.model, group.device)
         stream = Stream(
             crops=crops, batch=config.batch, micro_batch=micro_batch, rank=group.rank, ranks=group.size
         )
         if group.is_main:
-            _say_plan(initial, self.crops, config, group)
+            _say_plan(initial, crops, config, group)
         return Training(
             objective=initial.objective,
             stream=stream,

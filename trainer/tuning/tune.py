@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -40,9 +40,21 @@ Generate = Callable[[int, int], Shards]
 """Builds a number of survey scenes from a seed."""
 
 _REPLAY_SEED, _CHECK_SEED = 20_260_201, 20_260_202
-_REPLAYED_SCENES, _CHECKED_SCENES = 128, 32
-_STEPS, _STEPS_LABELS = (400, 4000), 100_000
+_REPLAYED_SCENES, _CHECKED_SCENES = 100, 32
+_STEPS, _STEPS_LABELS = (200, 4000), 100_000
 """The most steps grow with the root of the number of labels, from this many labels on."""
+_DEFAULTS: Settings = {
+    "keep_classes": True,
+    "batch": 2,
+    "optimiser": "adamw",
+    "lr": 0.0005,
+    "schedule": "constant",
+    "weight_decay": 0.0,
+    "smoothing": 0.97,
+    "class_weighting": 0.5,
+    "validations": 8,
+    "patience": 4,
+}
 _NEW_CLASS_HANDICAP = 1.0
 """A new class starts as a copy of the class that the model takes it for, with a logit this much lower."""
 
@@ -73,10 +85,7 @@ def tuning_defaults(shards: Shards) -> Settings:
     counts = shards.code_counts("train")
     labels = sum(counts.get(code, 0) for entry in shards.manifest.classes for code in entry.codes)
     steps = np.clip(_STEPS[0] * math.sqrt(labels / _STEPS_LABELS), *_STEPS)
-    return {
-        **{"steps": int(round(steps, -2)), "lr": 0.001, "schedule": "constant", "weight_decay": 0.0},
-        **{"keep_classes": True, "smoothing": 0.97, "validations": 10, "patience": 3, "class_weighting": 0.5},
-    }
+    return {**_DEFAULTS, "steps": int(round(steps, -2))}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -169,7 +178,7 @@ class Tuning:
         votes = [np.isin(given, init.classes.written(init.classes.classes[i])).sum() for i in init.rows]
         return int(np.argmax(votes))
 
-    def _replayed(self) -> Crops | ReplayedCrops:
+    def _replayed(self) -> Crops:
         config, survey = self._run.config, self._run.crops
         if not (count := min(math.ceil(config.steps * config.batch * config.replay), _REPLAYED_SCENES)):
             return survey
@@ -181,8 +190,10 @@ class Tuning:
             classes=shards.manifest.classes,
             crops_a_scene=2,  # so that their grids are cached
             east_limits={},
+            _grids={},
         )
-        return ReplayedCrops(survey=survey, generated=generated, share=config.replay)
+        own = {field.name: getattr(survey, field.name) for field in fields(survey)}
+        return ReplayedCrops(**own, generated=generated, share=config.replay)
 
     def _finished(self, tuned: Weights) -> Weights:
         """The weights to deliver, with the outcome in their provenance. One process does this alone."""
@@ -221,4 +232,6 @@ class Tuning:
         if not result.helped:
             warn(f"tuning did not help on the held-out labels, so {self.out} keeps the initial weights")
         if result.forgotten:
-            warn(f"on generated scenes, {', '.join(result.forgotten)} got worse; label some, or lower --lr")
+            warn(
+                f"on generated scenes, {', '.join(result.forgotten)} got worse; label some of it, or give a lower --lr"
+            )

@@ -6,7 +6,9 @@ import pytest
 import torch
 
 from fractalgen.generator.build import build
+from fractalgen.generator.convert import cached
 from fractalgen.generator.io.classes import IGNORED
+from fractalgen.generator.io.formats import las
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.data.augment import AugmentConfig, augment
@@ -122,3 +124,19 @@ def test_the_torch_data_set_gives_whole_scenes(survey_shards):
     assert np.allclose(dataset[2]["xyz"].double() + dataset[2]["origin"], scene.xyz, atol=1e-4)
     assert dataset[2]["labels"].tolist() == scene.codes.tolist()
     assert dataset[2]["instance"].tolist() == scene.columns["instance"].tolist()
+
+
+def test_hidden_labels_do_not_steer_the_crops(crops, tmp_path):
+    def drawn(name, east_code):
+        scene = crops.shards.read(0)
+        codes = np.where(scene.xyz[:, 0] > 1.234, np.uint16(east_code), scene.codes)
+        for split in ("train", "val"):
+            (folder := tmp_path / name / split).mkdir(parents=True)
+            las.write_scene(folder / f"{split}.laz", replace(scene, codes=codes), crops.classes)
+        shards = cached("las", tmp_path / name, classes="ground=2 vegetation=5,3,4 building=6")
+        own = replace(crops, shards=shards, scenes=[0], classes=shards.manifest.classes, east_limits={0: 1.2})
+        return [own[number] for number in range(20)]
+
+    for first, second in zip(drawn("a", 0), drawn("b", 2), strict=True):
+        assert np.array_equal(first.xyz, second.xyz)
+        assert np.array_equal(first.labels, second.labels)

@@ -1,5 +1,4 @@
-from dataclasses import fields
-from types import SimpleNamespace
+from dataclasses import fields, replace
 
 import pytest
 
@@ -20,6 +19,21 @@ def choose(survey_shards):
     return lambda stage, init=None, **options: settings(
         stage, Shards(survey_shards).manifest, "cpu", init, **options
     )
+
+
+def test_a_large_set_gets_more_steps_on_a_gpu(survey_shards):
+    data = Shards(survey_shards).manifest
+    large = replace(data, totals=SimpleNamespace(codes=lambda _: {2: 500_000_000}, columns=data.columns))
+    gpu, cpu = (settings("finetune", large, device, None) for device in ("cuda", "cpu"))
+    assert gpu.steps * gpu.batch * gpu.model.points == pytest.approx(20 * 500e6, rel=0.001)
+    assert (cpu.steps, cpu.batch) == (TrainConfig().steps, TrainConfig().batch)
+
+
+def test_official_scores_on_coordinates_alone_leave_out_the_returns(survey_shards):
+    data = Shards(survey_shards).manifest
+    bare = replace(data, source={**data.source, "scoring": {"coordinates_only": True}})
+    assert "returns" in settings("finetune", data, "cpu", None).model.features
+    assert "returns" not in settings("finetune", bare, "cpu", None).model.features
 
 
 def test_the_papers_schedules_are_presets(choose):

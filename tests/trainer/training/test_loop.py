@@ -175,6 +175,7 @@ def test_a_run_continues_after_a_release_replaces_the_shipped_weights(
             classes="ground=2 other=1,3,4,5,6",
             preset="debug",
             steps=3,
+            keep_classes=False,  # as that release tuned
         )
 
     with monkeypatch.context() as earlier_release:
