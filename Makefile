@@ -36,14 +36,15 @@ $(VENV)/.installed-cuda: $(VENV)/.installed
 		{ echo "torch is a CPU build: run 'make install GPU=1' where pip can download" >&2; exit 1; }
 	touch $@
 
+DEMO_CLASSES := ground=2 vegetation=5,3,4 building=6 vehicle=64 other=1,14,15
+
 demo: $(INSTALLED)
-	$(FRACTALGEN) build --scenes 300 --out demo/shards
-	$(FRACTALGEN) pretrain --shards demo/shards --out demo/pretrain --steps 300 --batch 2
-	$(FRACTALGEN) finetune demo --data demo/tiles --init demo/pretrain --out demo/finetune --steps 120 --batch 2
-	$(FRACTALGEN) predict demo/tiles/test --weights demo/finetune --out demo/classified
+	$(FRACTALGEN) finetune demo --data demo/tiles --classes "$(DEMO_CLASSES)" --out demo/run --steps 200
+	$(FRACTALGEN) predict demo/tiles/test --weights demo/run --keep none --out demo/classified
 	$(FRACTALGEN) show demo/classified/tile_8.laz --out demo/classified.png
-	$(FRACTALGEN) evaluate demo/finetune --data demo/tiles
-	@echo "The classified tiles are in demo/classified/, and demo/classified.png shows one."
+	$(FRACTALGEN) evaluate shipped --data demo/tiles --classes "$(DEMO_CLASSES)"
+	$(FRACTALGEN) evaluate demo/run --data demo/tiles --classes "$(DEMO_CLASSES)"
+	@echo "The last two tables score the test tiles before and after tuning. demo/classified.png shows one."
 
 pretrain: MODEL ?= $(if $(GPU),kpconv,kpconv-lite)
 pretrain: $(INSTALLED)

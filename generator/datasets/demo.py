@@ -1,5 +1,6 @@
 """A small simulated survey that needs no download: it is written where the data folder is absent or empty."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from fractalgen.generator.datasets import las as own_folder
@@ -13,6 +14,8 @@ SEED = 20_260_101
 """Far from the seeds that shards are built with, so that a model has not seen these tiles."""
 TILES = {"train": 6, "val": 2, "test": 2}
 WIDTH, DENSITY = 80.0, 6.0  # metres, and pulses/m2
+GROUND_BAND, VEHICLE = (0.5, 0.5), 64
+"""It has conventions of its own, as real surveys do: low plants are ground, and vehicles have a code."""
 
 
 def tiles(data: Path) -> list[SceneFiles]:
@@ -26,11 +29,13 @@ def write(data: Path) -> None:
     from fractalgen.generator.recipes import survey
 
     say(f"writing {sum(TILES.values())} simulated tiles to {data}")
-    assets = survey.prepare(survey.Config(width=WIDTH, density=DENSITY, land_use="suburb"), SEED)
+    config = survey.Config(width=WIDTH, density=DENSITY, land_use="suburb", ground_band=GROUND_BAND)
+    assets = survey.prepare(config, SEED)
+    classes = ClassMap(tuple(replace(c, asprs=VEHICLE) if c.name == "vehicle" else c for c in assets.classes))
     with atomic_write(data.resolve()) as folder:
         for index, split in enumerate(split for split, count in TILES.items() for _ in range(count)):
             (folder / split).mkdir(parents=True, exist_ok=True)
-            las.write_scene(folder / split / f"tile_{index}.laz", survey.scene(assets, index), assets.classes)
+            las.write_scene(folder / split / f"tile_{index}.laz", survey.scene(assets, index), classes)
         if data.exists():
             data.resolve().rmdir()
 

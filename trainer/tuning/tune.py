@@ -232,6 +232,5 @@ class Tuning:
         if not result.helped:
             warn(f"tuning did not help on the held-out labels, so {self.out} keeps the initial weights")
         if result.forgotten:
-            warn(
-                f"on generated scenes, {', '.join(result.forgotten)} got worse; label some of it, or give a lower --lr"
-            )
+            names = ", ".join(result.forgotten)
+            warn(f"on generated scenes, {names} got worse; add labels for that, or give a lower --lr")

@@ -1,13 +1,17 @@
 from dataclasses import fields, replace
+from types import SimpleNamespace
 
 import pytest
 
 from fractalgen.generator.io.classes import ClassMap
+from fractalgen.generator.io.labels import Scoring
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.data.spec import ModelSpec
 from fractalgen.trainer.training.config import TrainConfig, TrainOptions, settings
 from fractalgen.trainer.weights.format import Weights
+
+BARE = {"scale": "airborne", "columns": (), "scoring": Scoring(), "totals": None}
 
 
 def weights(classes=None, **spec):
@@ -87,7 +91,7 @@ def test_only_a_kept_head_lowers_the_learning_rate(choose):
 
 
 def test_a_head_with_none_of_the_classes_is_new_and_takes_the_full_learning_rate():
-    data = SimpleNamespace(scale="airborne", columns=(), classes=ClassMap.parse("wire=14"), asprs_codes=True)
+    data = SimpleNamespace(classes=ClassMap.parse("wire=14"), asprs_codes=True, **BARE)
     assert settings("finetune", data, "cpu", weights(ClassMap.parse("ground=2"))).lr == TrainConfig().lr
 
 
@@ -96,7 +100,7 @@ def test_a_file_is_checked_against_its_own_scale(choose):
 
 
 def test_returns_that_training_never_sees_get_no_weights():
-    bare = SimpleNamespace(scale="airborne", columns=())
+    bare = SimpleNamespace(**BARE)
     assert settings("finetune", bare, "cpu", None, model="kpconv-lite").model.features == ("heights", "walls")
     assert settings("finetune", bare, "cpu", weights()).model.features == ("heights", "walls", "returns")
 
