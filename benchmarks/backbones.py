@@ -9,7 +9,6 @@ The reference operations are plain torch, with SciPy's k-d tree on the host for 
 
 import argparse
 import multiprocessing
-import os
 import platform
 import tempfile
 import threading
@@ -19,7 +18,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from itertools import count, cycle, islice
+from itertools import count, cycle, islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -36,7 +35,13 @@ from fractalgen.trainer.features import columns_read, needs_heights
 from fractalgen.trainer.inference.blocks import Classifier
 from fractalgen.trainer.models import BACKBONES, backbone
 from fractalgen.trainer.models.allocator import keep_freed_memory
-from fractalgen.trainer.models.device import Precision, choose_device, choose_dtype, crops_that_fit
+from fractalgen.trainer.models.device import (
+    Precision,
+    choose_device,
+    choose_dtype,
+    computing_on,
+    crops_that_fit,
+)
 from fractalgen.trainer.objectives.supervised import Supervised
 from fractalgen.trainer.ops import reference
 from fractalgen.trainer.training.config import TrainConfig, settings
@@ -46,7 +51,10 @@ from fractalgen.trainer.weights.format import Weights
 WARM_STEPS = 2
 TINY_CROP = 200
 POLL_SECONDS = 0.005
-GPU_WORKERS = 12
+COLUMNS = {
+    **{"backbone": 17, "task": 9, "points/s": 10, "MiB": 6},
+    **{"reference": 10, "its MiB": 7, "speed": 6, "memory": 6},
+}
 
 
 class Result(NamedTuple):
@@ -80,7 +88,6 @@ class Peak:
 def training(shards: Shards, model: Supervised, config: TrainConfig, device: torch.device) -> Iterator[int]:
     """The points of each step, once it is done. The first has tiny crops."""
     optimisers, rng = Optimisers(model.to(device), config, model.dtype), np.random.default_rng(0)
-    workers = min(GPU_WORKERS, (os.cpu_count() or 1) - 1) if device.type == "cuda" else 0
     for spec, steps in ((replace(config.model, points=TINY_CROP), 1), (config.model, config.steps)):
         crops = Crops(
             shards=shards,
@@ -94,7 +101,7 @@ def training(shards: Shards, model: Supervised, config: TrainConfig, device: tor
         )
         micro_batch = config.micro_batch or crops_that_fit(spec, device)
         stream = Stream(crops=crops, batch=config.batch, micro_batch=micro_batch)
-        batches = stream.batches(range(steps), device, workers if steps > 1 else 0)
+        batches = stream.batches(range(steps), device, None if steps > 1 else 0)
         for step in range(steps):
             points = 0
             for batch in islice(batches, stream.micro_batches):
@@ -125,6 +132,7 @@ def inference(shards: Shards, model: Supervised, config: TrainConfig, device: to
 def measure(folder: Path, name: str, task: str, plain: bool, options: argparse.Namespace) -> Result | None:
     """None if the device's memory does not hold it."""
     keep_freed_memory()
+    steps = options.reference_steps if plain and options.reference_steps else options.steps
     shards, device = Shards(folder), choose_device(options.device)
     config = settings(
         "pretrain",
@@ -134,7 +142,7 @@ def measure(folder: Path, name: str, task: str, plain: bool, options: argparse.N
         model=name,
         preset=options.preset,
         config={"model": {"points": options.points} if options.points else {}},
-        steps=WARM_STEPS + options.steps,
+        steps=WARM_STEPS + steps,
         batch=options.batch,
         micro_batch=options.micro_batch,
         precision=options.precision,
@@ -144,10 +152,10 @@ def measure(folder: Path, name: str, task: str, plain: bool, options: argparse.N
     model = Supervised(backbone(config.model), config.augment, dtype, rows)
     clock = time.process_time if options.cpu_time else time.perf_counter
     work, warm, timed = (
-        (training, WARM_STEPS, options.steps) if task == "training" else (inference, 1, options.classify)
+        (training, WARM_STEPS, steps) if task == "training" else (inference, 1, options.classify)
     )
     try:
-        with reference.injected() if plain else nullcontext():
+        with computing_on(device), reference.injected() if plain else nullcontext():
             turns = work(shards, model, config, device)
             next(turns)
             peak = Peak(device)
@@ -161,18 +169,22 @@ def measure(folder: Path, name: str, task: str, plain: bool, options: argparse.N
 
 def compare(folder: Path, name: str, task: str, options: argparse.Namespace) -> str:
     results = []
-    for plain in (False, True):
+    for plain in (False,) if options.reference_steps == 0 else (False, True):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             results.append(process.submit(measure, folder, name, task, plain, options).result())
-    ours, theirs = results
-    cells = [
-        f"{r.points_a_second:>12,.0f} {r.peak_bytes / 2**20:>8,.0f}" if r else f"{'out of memory':>21}"
-        for r in results
-    ]
-    if ours and theirs:
-        speed, memory = ours.points_a_second / theirs.points_a_second, ours.peak_bytes / theirs.peak_bytes
-        cells.append(f"{speed:>6.1f}x {memory:>6.2f}x")
-    return f"{name:<18}{task:<10}" + " ".join(cells)
+    cells = [name, task]
+    for r in results:
+        cells += [f"{r.points_a_second:,.0f}", f"{r.peak_bytes / 2**20:,.0f}"] if r else ["no memory", ""]
+    if len(results) == 2 and (ours := results[0]) and (theirs := results[1]):
+        cells.append(f"{ours.points_a_second / theirs.points_a_second:.1f}x")
+        cells.append(f"{ours.peak_bytes / max(theirs.peak_bytes, 1):.2f}x")
+    return row(cells)
+
+
+def row(cells: list[str]) -> str:
+    """A line of a Markdown table."""
+    padded = (cell.rjust(width) for cell, width in zip_longest(cells, COLUMNS.values(), fillvalue=""))
+    return f"| {' | '.join(padded)} |"
 
 
 def main() -> None:
@@ -187,6 +199,7 @@ def main() -> None:
     parser.add_argument("--recipe", choices=("survey", "paper"), default="survey")
     parser.add_argument("--scenes", type=int, default=8, help="to generate")
     parser.add_argument("--steps", type=int, default=5, help="of training to time")
+    parser.add_argument("--reference-steps", type=int, help="if not --steps; 0 leaves the reference out")
     parser.add_argument("--classify", type=int, default=1, help="scenes of inference to time")
     parser.add_argument("--batch", type=int, help="crops a step")
     parser.add_argument("--micro-batch", type=int, help="crops a pass")
@@ -198,7 +211,7 @@ def main() -> None:
     processor = f"{platform.machine()} with {torch.backends.cpu.get_cpu_capability()}"
     where = torch.cuda.get_device_name(device) if device.type == "cuda" else processor
     print(f"{where}, {torch.get_num_threads()} thread(s), {choose_dtype(device, options.precision)}")
-    print(f"{'':<28}{'points/s':>12} {'MiB':>8} {'reference':>12} {'MiB':>8} {'speed':>7} {'memory':>7}")
+    print(f"\n{row(list(COLUMNS))}\n{'|---' * len(COLUMNS)}|", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.shards or Path(scratch, "shards")
         if not options.shards:
