@@ -1,5 +1,6 @@
 """The ``fractalgen`` command: parse, call, print. Everything heavy is imported where it is used."""
 
+import gc
 import importlib
 import json
 import re
@@ -287,8 +288,12 @@ def evaluate(as_json: bool, **options: Any) -> None:
 @_device
 def predict(**options: Any) -> None:
     """Write classified copies of LAS, LAZ, PLY or text files."""
-    from fractalgen.trainer.jobs.predict import predict
-
+    gc.disable()  # searching torch's and numba's objects for garbage takes a second, at import and at exit
+    try:
+        from fractalgen.trainer.jobs.predict import predict
+    finally:
+        gc.freeze()
+        gc.enable()
     _print_batch(predict(**options))
 
 

@@ -16,6 +16,7 @@ _PIT_DEPTH = 1.0  # metres below the crown around it
 _PIT_RADIUS = 0.5  # metres
 _SURE_POINTS, _SURE_CELL = 16, 1.0  # a cell with more points and a longer side shows a real gap, not a pit
 _FILLING_PASSES = 8
+_OFF_EDGE = 1e-6  # metres; a point on an edge goes east or south, as in GDAL, whatever the rounding
 
 
 def highest(
@@ -46,7 +47,7 @@ def highest(
     west, north = cells.west * cell - origin[0], cells.north * cell - origin[1]
     top, canopy = np.full((2, *cells.shape), -np.inf, np.float32)
     for points, kinds in parts:
-        _raise(points, kinds, terrain(points), west, north, 1 / cell, top, canopy)
+        _raise(points, kinds, terrain(points), west - _OFF_EDGE, north + _OFF_EDGE, 1 / cell, top, canopy)
     _fill_gaps(top, canopy)
     pits = _fill_pits(canopy, radius)
     rows, columns = np.nonzero(pits | (top == -np.inf))

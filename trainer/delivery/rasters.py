@@ -51,12 +51,16 @@ def require_fit(extent: Extent, cells: Mapping[str, float], units: Units) -> Non
 
 
 def point_kinds(classes: ClassMap, output_codes: OutputCodes) -> NDArray[np.uint8]:
-    """Each code's kind in ``canopy``. Without a class of vegetation, what is unclassified counts as it."""
+    """Each code's kind in ``canopy``, for points that the terrain stage does not mark as vegetation.
+
+    With a model that has no class of vegetation, what is unclassified counts as it.
+    """
     low, unclassified, high = output_codes.outliers
     names = [name for name, codes in usual_codes(classes).items() if set(codes) <= set(VEGETATION)]
-    plants = [code for name in names for code in output_codes.written[name]] or [unclassified]
+    plants = {code for name in names for code in output_codes.written[name]} & set(VEGETATION)
     kinds = np.full(2**16, canopy.SOLID, np.uint8)
-    kinds[[*plants, *(code for code in VEGETATION if code in output_codes.kept)]] = canopy.PLANT
+    kinds[list(plants) if names else [unclassified]] = canopy.PLANT
+    kinds[[code for code in VEGETATION if code in output_codes.kept]] = canopy.PLANT
     kinds[list({low, high} - {unclassified})] = canopy.NOISE
     kinds[output_codes.ground] = canopy.SOLID
     return kinds
@@ -111,7 +115,10 @@ class GroupRasters:
         ground = block.surface.at(centres.reshape(-1, 2)).reshape(window.shape)
         products = {"dtm": ground + origin[2]}
         if self._canvases[step].keys() - {"dtm"}:
-            parts = ((points, self._kinds.take(codes)) for points, codes, *_ in block.points())
+            parts = (
+                (points, np.where(plants, np.uint8(canopy.PLANT), self._kinds.take(codes)))
+                for points, codes, plants in block.points()
+            )
             top, plants = canopy.highest(parts, block.surface.at, window, step, origin, self._survey.density)
             products |= {
                 "dsm": np.fmax(top, ground) + origin[2],
