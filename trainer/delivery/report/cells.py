@@ -48,10 +48,10 @@ class Cells:
         for name, marked in marks.items():
             flags |= marked * np.uint8(1 << COUNTS.index(name))
         if self._count + len(xyz) > len(self._cells):
-            self._rebuild(2 * self._count + len(xyz), 0)
+            self._rebuild(min(8 * (self._count + len(xyz)), _MOST_CELLS) + len(xyz), 0)
         self._count = _add(xyz, codes, flags, self.side, self._cells, self._slots, self._count)
         while self._count > _MOST_CELLS:
-            self._rebuild(self._count, 1)
+            self._rebuild(len(self._cells), 1)
 
     def suit(self, density: float) -> None:
         """Enlarge the cells until each holds a few points, at this many points per square metre."""

@@ -57,7 +57,7 @@ class Coverage:
         pulses: The number of first returns in each pixel.
         footprint: The pixels that hold points, or lie between some along a row or a column.
         rim: The footprint's outermost pixels, and all that lie outside it.
-        area: Square metres of the footprint, without the empty parts of the pixels at its edge.
+        area: Square metres of the footprint. The pixels at its edge count by the pulses that they hold.
     """
 
     frame: Frame
@@ -86,21 +86,21 @@ class Coverage:
         box = Box(*(np.append(np.floor(low / step), np.ceil(high / step)) * step).tolist())
         frame = Frame(box=box, pixel=pixel)
         index = frame.index(centres)
-        filled = frame.total(index, np.ones(len(cells))) * (side / pixel) ** 2
-        footprint = _between(filled > 0) | _between(filled.T > 0).T
-        footprint = ndimage.binary_opening(footprint, np.ones((5, 5))) | (filled > 0)  # no lines to strays
+        occupied, pulses = frame.total(index, cells["points"]) > 0, frame.total(index, cells["pulses"])
+        footprint = _between(occupied) | _between(occupied.T).T
+        footprint = ndimage.binary_opening(footprint, np.ones((5, 5))) | occupied  # no lines to stray points
         rim = ~ndimage.binary_erosion(footprint, np.ones((3, 3)))
-        usual = np.median(filled[filled > 0])
+        edge, whole = rim & footprint, pulses[occupied & ~rim]
+        filled = min(edge.sum(), pulses[edge].sum() / whole.mean()) if whole.any() else edge.sum()
         return cls(
             frame=frame,
             picture=replace(frame, pixel=fine),
             index=index,
-            pulses=frame.total(index, cells["pulses"]),
-            occupied=filled > 0,
+            pulses=pulses,
+            occupied=occupied,
             footprint=footprint,
             rim=rim,
-            area=float(np.where(rim & (filled > 0), np.minimum(filled / usual, 1), footprint).sum())
-            * pixel**2,
+            area=float((~rim).sum() + filled) * pixel**2,
         )
 
     @property

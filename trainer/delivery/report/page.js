@@ -170,8 +170,9 @@ function mapSection() {
   });
   show("hillshade");
   const marked = Math.min(report.places.length, MARKERS_ON_THE_MAP);
+  const first = report.places.length > marked ? `first ${marked} ` : "";
   return section("map", "Map", choices(Object.entries(LAYERS), show), html("div", { class: "maps" }, figures), key,
-    html("p", { class: "soft" }, `North is up. Click a tile to see it below.${marked ? ` Rings mark the ${marked > 1 ? `first ${marked} places` : "place"} to inspect.` : ""}`));
+    html("p", { class: "soft" }, "North is up. Click a tile to see it below. ", marked > 0 && `Rings mark the ${first}places to inspect.`));
 }
 
 // One tile
@@ -233,7 +234,9 @@ function showTile(index, chosen, scroll) {
     html("div", { class: "cards" }, places.map((place) => placeCard(place, chosen))),
   ]);
   document.querySelector("rect.chosen")?.classList.remove("chosen");
-  document.querySelector(`rect[data-tile="${index}"]`)?.classList.add("chosen");
+  const outline = document.querySelector(`rect[data-tile="${index}"]`);
+  outline?.classList.add("chosen");
+  outline?.parentNode.append(outline);
   if (scroll) tileView.scrollIntoView();
 }
 
@@ -249,9 +252,9 @@ function summary() {
     ["Ground points", number(all.ground_density, 1), "per m²"],
     ["Voids", percent(share(all.void_area, all.area))],
     ["Places to inspect", number(all.places)],
-    all.low_confidence != null && ["Low confidence", percent(100 * all.low_confidence), "of points"],
+    all.low_confidence != null && ["Low confidence", percent(100 * all.low_confidence)],
     checkpoints?.open && ["RMSEz in the open", number(centimetres(checkpoints.open.rmse_z), 1), "cm"],
-    checkpoints?.vegetated && ["Vegetated, 95th pct.", number(centimetres(checkpoints.vegetated.percentile_95), 1), "cm"],
+    checkpoints?.vegetated && ["95th percentile under vegetation", number(centimetres(checkpoints.vegetated.percentile_95), 1), "cm"],
     reference && ["Against reference", number(reference.miou, 1), "mIoU"],
   ];
   const classes = Object.entries(all.classes);

@@ -29,7 +29,8 @@ ERRORS = {
 
 _SUN = np.array([-0.5, 0.5, math.sqrt(0.5)])  # from the north-west, 45 degrees high
 _SMALL = 256  # pixels; a picture that is no wider is stored without loss, and its hillshade is finer
-_WRONG_SHARE = 0.1
+_WHOLE_PIXEL = 0.6  # of the usual pulses; a pixel at the edge with fewer is cut by it, and has no density
+_WRONG_SHARE = 0.1  # of the points in a pixel, from which it is drawn as an error
 _SECTION_STEPS, _SECTION_METRES = 60, 25.0  # to each side: the most samples, and the least length
 
 
@@ -60,7 +61,8 @@ def draw(
 
     steps = np.searchsorted(DENSITY_STEPS, coverage.pulses / frame.pixel**2, side="right")
     scale = np.array([ImageColor.getrgb(colour) for colour in (*DENSITY_COLOURS, VOID_COLOUR)])
-    density = _encoded(scale[np.where(coverage.voids, -1, steps)], coverage.footprint)
+    partial = coverage.rim & (coverage.pulses < _WHOLE_PIXEL * np.median(coverage.pulses[coverage.occupied]))
+    density = _encoded(scale[np.where(coverage.voids, -1, steps)], coverage.footprint & ~partial)
 
     pictures = {"hillshade": hillshade, "classes": classes, "density": density}
     if any(cells[name].any() for name in ERRORS):

@@ -13,7 +13,7 @@ _STEPS = (0.75, 1.5, 3.0, 6.0)
 a tree crown holds together only at the larger steps."""
 _LEAST_HEIGHT = 1.5  # metres
 _ONE_WAY = 0.85  # the share of a patch's edges that must drop, or rise; about half of a terrace's do
-_LEAST_SLOPE = 0.7  # of those edges, which tells a spike from a hilltop with few ground points
+_LEAST_SLOPE = 0.2  # of those edges, which tells a spike from an island or a hilltop with few ground points
 _SCATTERS = 6.0  # a lone vertex on a slope must stand this far out of its neighbours' scatter
 _STEEPEST_WAY = 1.57  # a plane's steepest slope, against its mean slope over all directions
 _ENCLOSED = 0.1  # the most vertices of the largest patch at the tile's edge, against those at its own
