@@ -93,14 +93,11 @@ function plan(indices, label) {
   const [across, down] = [Math.max(width, size / 2), Math.max(height, size / 3)];
   const [left, top] = [(width - across) / 2, (height - down) / 2];
   const element = svg("svg", { class: "plan", role: "img", "aria-label": label, viewBox: [left, top, across, down].join(" ") });
-  const box = (index) => {
-    const [x0, y0, x1, y1] = drawn[index].frame;
-    return { x: x0 - west, y: north - y1, width: x1 - x0, height: y1 - y0 };
-  };
+  const box = ([x0, y0, x1, y1]) => ({ x: x0 - west, y: north - y1, width: x1 - x0, height: y1 - y0 });
   const image = (index, layer) => {
     const picture = drawn[index].pictures[layer];
     return picture && svg("image", {
-      ...box(index), preserveAspectRatio: "none", class: layer === "hillshade" || indices.length > 1 ? "" : "sharp",
+      ...box(drawn[index].frame), preserveAspectRatio: "none", class: layer === "hillshade" || indices.length > 1 ? "" : "sharp",
       href: `data:image/webp;base64,${picture}`,
     });
   };
@@ -161,7 +158,7 @@ function mapSection() {
   const figures = plans.map(({ indices, element, groups, box, annotate }) => {
     const names = new Set(indices.map((index) => report.tiles[index].name)), first = report.tiles[indices[0]];
     groups.append(svg("g"), svg("g", {}, indices.map((index) =>
-      svg("rect", { ...box(index), class: "tile", "data-tile": index, click: () => showTile(index, null, true) },
+      svg("rect", { ...box(report.tiles[index].bounds), class: "tile", "data-tile": index, click: () => showTile(index, null, true) },
         svg("title", {}, report.tiles[index].name)))));
     annotate(report.places.slice(0, MARKERS_ON_THE_MAP).filter((place) => names.has(place.tile)));
     const caption = indices.length > 1 ? `${counted(indices.length, "tile")}, ${first.crs ?? "no CRS"}` : first.name;
@@ -254,8 +251,8 @@ function summary() {
     ["Places to inspect", number(all.places)],
     all.low_confidence != null && ["Low confidence", percent(100 * all.low_confidence)],
     checkpoints?.open && ["RMSEz in the open", number(centimetres(checkpoints.open.rmse_z), 1), "cm"],
-    checkpoints?.vegetated && ["95th percentile under vegetation", number(centimetres(checkpoints.vegetated.percentile_95), 1), "cm"],
-    reference && ["Against reference", number(reference.miou, 1), "mIoU"],
+    checkpoints?.vegetated && ["Vegetated, 95th percentile", number(centimetres(checkpoints.vegetated.percentile_95), 1), "cm"],
+    reference && ["Reference", number(reference.miou, 1), "mIoU"],
   ];
   const classes = Object.entries(all.classes);
   const notes = (texts, kind) => texts.length > 0 && html("ul", { class: `notes ${kind}` }, texts.map((text) => html("li", {}, text)));

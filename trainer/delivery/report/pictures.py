@@ -12,7 +12,7 @@ from PIL import Image, ImageColor
 from fractalgen.generator.io.classes import GROUND
 from fractalgen.trainer.delivery.report.frame import Coverage
 from fractalgen.trainer.delivery.report.places import Place
-from fractalgen.trainer.delivery.report.tin import Tin
+from fractalgen.trainer.delivery.report.tin import GroundTin
 
 Palette = Callable[[int], str]
 """The colour of a class code."""
@@ -39,7 +39,7 @@ def draw(
     centres: NDArray,
     coverage: Coverage,
     tops: NDArray,
-    tin: Tin,
+    tin: GroundTin,
     terrain: NDArray,
     palette: Palette,
 ) -> dict[str, bytes]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fractalgen.generator.io.scene import Box
 from fractalgen.trainer.delivery.report.frame import Coverage
 from fractalgen.trainer.delivery.report.places import Place
-from fractalgen.trainer.delivery.report.tin import Tin
+from fractalgen.trainer.delivery.report.tin import GroundTin
 from fractalgen.trainer.inference.sites import near_pairs
 
 _REACH = 4.0  # metres between two ground points that are compared
@@ -29,7 +29,7 @@ class Outline(NamedTuple):
     bounds: Box
 
 
-def rim_of(tin: Tin, coverage: Coverage) -> NDArray[np.float64]:
+def rim_of(tin: GroundTin, coverage: Coverage) -> NDArray[np.float64]:
     """(n, 5) x, y, z and the two slopes of the ground's vertices at the edge of a tile."""
     from scipy import ndimage
 

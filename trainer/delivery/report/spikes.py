@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fractalgen.trainer.delivery.report.places import Place, merged
-from fractalgen.trainer.delivery.report.tin import Tin
+from fractalgen.trainer.delivery.report.tin import GroundTin
 
 _STEPS = (0.75, 1.5, 3.0, 6.0)
 """Vertices are one patch if edges that rise by less than a step, in metres, join them. A rough patch such as
@@ -22,7 +22,7 @@ Findings = tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]
 """A vertex of each finding, its height (negative for a pit) and its area."""
 
 
-def spikes_and_pits(tin: Tin) -> list[Place]:
+def spikes_and_pits(tin: GroundTin) -> list[Place]:
     least = _LEAST_HEIGHT * np.sqrt(1 + tin.slopes[:, 0] ** 2 + tin.slopes[:, 1] ** 2)  # square to the slope
     lone = np.flatnonzero(~tin.outer & (np.abs(tin.rises) > np.maximum(least, _SCATTERS * tin.scatter)))
     found = [(lone, tin.rises[lone], tin.areas[lone]), *_patches(tin)]
@@ -36,7 +36,7 @@ def spikes_and_pits(tin: Tin) -> list[Place]:
     ]
 
 
-def _patches(tin: Tin) -> Iterator[Findings]:
+def _patches(tin: GroundTin) -> Iterator[Findings]:
     from scipy.sparse import coo_array, csgraph
 
     (x, y, z), edges = tin.xyz.T.copy(), tin.edges
@@ -60,7 +60,7 @@ def _patches(tin: Tin) -> Iterator[Findings]:
 
 
 def _standing_out(
-    tin: Tin, patches: NDArray, leaving: NDArray, around: NDArray
+    tin: GroundTin, patches: NDArray, leaving: NDArray, around: NDArray
 ) -> tuple[NDArray, NDArray, NDArray]:
     """Which patches stand out, and the height and area of every patch.
 
@@ -91,7 +91,7 @@ def _standing_out(
     return one_way & steep & enclosed & (unexplained >= _LEAST_HEIGHT), height, areas
 
 
-def _middles(tin: Tin, patches: NDArray, chosen: NDArray, heights: NDArray, areas: NDArray) -> Findings:
+def _middles(tin: GroundTin, patches: NDArray, chosen: NDArray, heights: NDArray, areas: NDArray) -> Findings:
     """The chosen patches, each at the vertex that is nearest to its centre."""
     members = np.flatnonzero(chosen[patches])
     owners, sizes = patches[members], np.bincount(patches[members])

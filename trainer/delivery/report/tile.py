@@ -23,7 +23,7 @@ from fractalgen.trainer.delivery.report.reference import Comparison
 from fractalgen.trainer.delivery.report.regions import LOW_CONFIDENCE, regions
 from fractalgen.trainer.delivery.report.seams import rim_of
 from fractalgen.trainer.delivery.report.spikes import spikes_and_pits
-from fractalgen.trainer.delivery.report.tin import Tin
+from fractalgen.trainer.delivery.report.tin import GroundTin
 
 _CONFIDENCE = "confidence"
 _DENSITY_SQUARE = 8.0  # metres; the usual density is the median over such squares
@@ -163,7 +163,7 @@ def _judged(
         cells, centres = cells[~apart], centres[~apart]
     coverage = Coverage.of(cells, centres, side, density)
     tin, tops = (
-        Tin.of(cells, coverage),
+        GroundTin.of(cells, coverage),
         _tops(cells["top"], coverage.picture.index(centres), coverage.picture.shape),
     )
     terrain = tin.heights(coverage.picture)

@@ -8,8 +8,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from fractalgen.trainer.delivery.report.delaunay import triangulate
 from fractalgen.trainer.delivery.report.frame import Coverage, Frame
+from fractalgen.trainer.inference import tin as delaunay
 
 _TWO_LEVELS = 0.5
 """A cell's highest ground point is a vertex too, if it lies this many metres above the lowest."""
@@ -17,8 +17,8 @@ _SLIVER_PIXELS = 3.0
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Tin:
-    """A triangulated irregular network.
+class GroundTin:
+    """A triangulated irregular network, with what the checks need to know about each vertex.
 
     Attributes:
         xyz: (n, 3) vertices in metres.
@@ -69,6 +69,27 @@ class Tin:
         corner = (frame.box.west + frame.pixel / 2, frame.box.south + frame.pixel / 2, 0)
         _rasterise((self.xyz - corner) / (frame.pixel, frame.pixel, 1), self.triangles, raster)
         return raster
+
+
+def triangulate(xy: NDArray[np.float64]) -> NDArray[np.int32]:
+    """(t, 3) anticlockwise corners, as rows of (n, 2) points in metres.
+
+    The points are placed on a lattice in the middle of the frame, and of those on one node the last is used.
+    """
+    if len(xy) < 3:
+        return np.empty((0, 3), np.int32)
+    x, y = (axis - axis.min() for axis in xy[::-1].T)
+    steps = delaunay.SPAN // 2
+    x, y = (np.rint(axis * steps / max(x.max(), y.max(), 1.0)).astype(np.int64) for axis in (x, y))
+    band = math.ceil(math.sqrt((x.max() + 1) * (y.max() + 1) / len(xy)))  # about one row of points
+    rows = np.unique((y // band << 32) + (x << 16) + y, return_index=True)[1]
+    places = np.empty((delaunay.FRAME + len(rows), 2), np.int32)
+    places[delaunay.FRAME :] = np.column_stack([x[rows], y[rows]]) + steps // 2
+    growing = delaunay.Tin.empty(places)
+    growing.insert(np.arange(delaunay.FRAME, len(places)))
+    corners = growing.triangles - delaunay.FRAME
+    inner = (corners[:, 0] | corners[:, 1] | corners[:, 2]) >= 0
+    return (len(xy) - 1 - rows).astype(np.int32)[corners[inner]]
 
 
 @numba.njit(cache=True, nogil=True)
