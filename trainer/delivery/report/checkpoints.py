@@ -40,6 +40,7 @@ _COVERS = (
     "description",
     "desc",
 )
+_SUMMARIES = ("total", "sum", "mean", "average")
 _OPEN = re.compile(
     r"(?<![a-z])(nva|(non|un|not).?veg|open|bare|urban|hard|paved|asphalt|concrete|gravel|road|short.?grass)"
 )
@@ -87,6 +88,8 @@ def read_checkpoints(path: Path) -> list[Checkpoint]:
     points, unknown = [], []
     for number, (row, (x, y, z)) in enumerate(zip(rows, xyz, strict=True), 1):
         name = readable("" if name_at is None else row[name_at]) or str(number)
+        if name.lower().rstrip(":") in _SUMMARIES:
+            raise FractalgenError(f"{path} has a row named {name!r}, which is no check point; delete the row")
         cover = _cover([row[at] for at in covers_at], name)
         if cover is None:
             unknown += [row[at] for at in covers_at if "cover" in keys[at] and row[at]]

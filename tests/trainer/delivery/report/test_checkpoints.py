@@ -38,6 +38,7 @@ def test_an_unknown_cover_is_named(tmp_path, caplog):
     [
         ("1,500000,4000000,100\n", "header"),
         ("name,x,y,z\nA,1,2,high\n", "line 2"),
+        ("name,x,y,z\nA,1,2,3\nAverage,1,2,3\n", "'Average'"),
         ("name,x,y,z\n", "0 check points"),
         ("name,lat,lon,z\nA,1,2,3\n", "no columns x, y and z"),
     ],
