@@ -43,7 +43,8 @@ def activate_backward(
 ) -> tuple[Tensor, ...]:
     """The gradient before the activation, the factors for ``combine``, and those of the weight and bias."""
     inner, sums = torch.empty_like(grad), _partial_sums(values)
-    _activate_backward(*map(view, (grad, out, values, norm.mean)), np.float32(slope), view(inner), sums)
+    mean = view(norm.mean)
+    _activate_backward(view(grad), view(out), view(values), mean, np.float32(slope), view(inner), sums)
     total, product = torch.from_numpy(sums.sum(0))
     factors = torch.cat(
         [(norm.weight * norm.inverse_deviation)[None], norm.through_statistics(total, product)]
