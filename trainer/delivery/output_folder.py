@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from fractalgen.generator.io.formats.geotiff import Pixels
 from fractalgen.generator.io.formats.raster_crs import RasterCrs
+from fractalgen.generator.io.formats.vrt import fingerprint
 from fractalgen.generator.io.scene import Box
 from fractalgen.generator.io.shards.manifest import MALFORMED
 from fractalgen.generator.io.units import Units
@@ -154,12 +155,15 @@ class OutputFolder:
                     if (self.path / raster.name).exists()
                 )
 
-    def write_set(self, key: str, contents: Mapping[str, bytes]) -> None:
-        """Write some small files that belong to no one input, in place of the last set with this key."""
+    def write_mosaics(self, product: str, contents: Mapping[str, bytes]) -> None:
+        """Write a product's VRT files, by name, in place of those that it had."""
+        key = f"{product}.vrt"
         earlier = self.stored(key).get("outputs", {})
-        digests = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
+        digests = {name: fingerprint(content) for name, content in contents.items()}
         present = [name for name in earlier if (self.path / name).is_file()]
-        unedited = {name: earlier[name] for name in present if digest_of(self.path / name) == earlier[name]}
+        unedited = {
+            name: earlier[name] for name in present if _output_digest(self.path / name) == earlier[name]
+        }
         if unedited != digests:
             temporaries = {name: self.scratch / name for name in contents}
             for name, temporary in temporaries.items():
@@ -201,12 +205,16 @@ class OutputFolder:
         present = [name for name in names if os.path.lexists(self.path / name)]
         for name in present:
             path = self.path / name
-            if path.is_file() and digest_of(path) in (earlier.get(name), coming.get(name)):
+            if path.is_file() and _output_digest(path) in (earlier.get(name), coming.get(name)):
                 continue
             if name in earlier:
                 raise FractalgenError(f"{path} was edited after it was written; move it, or delete it")
             raise _other_work(path)
         return present
+
+
+def _output_digest(path: Path) -> str:
+    return fingerprint(path.read_bytes()) if path.suffix == ".vrt" else digest_of(path)
 
 
 def _other_work(path: Path) -> FractalgenError:
@@ -237,9 +245,8 @@ def _from_json(fields: dict[str, Any]) -> CompletionRecord:
         extent = Extent(**extent | arrays | {"relief": relief})
     info = FileInfo(**fields["info"] | {"extent": extent, "units": Units(**fields["info"]["units"])})
     counts = {int(code): count for code, count in fields["counts"].items()}
-    return CompletionRecord(
-        **fields | {"info": info, "counts": counts, "rasters": _rasters(fields["rasters"])}
-    )
+    parsed: dict[str, Any] = {"info": info, "counts": counts, "rasters": _rasters(fields["rasters"])}
+    return CompletionRecord(**fields | parsed)
 
 
 def _rasters(fields: dict[str, Any]) -> dict[str, Raster]:

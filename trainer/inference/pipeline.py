@@ -14,7 +14,7 @@ import shutil
 import tempfile
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -59,8 +59,8 @@ class Pipeline(Generic[SourceT]):
     ) -> None:
         self.classifier, self.output_codes = classifier, output_codes
         self._scratch = Path(tempfile.mkdtemp(prefix="fractalgen-", dir=scratch))
-        self._tiles: dict[Hashable, Tile] = {}  # by source, or by a group of several
-        self._sizes: dict[Hashable, int] = {}
+        self._tiles: dict[SourceT | TileGroup[SourceT], Tile] = {}  # by source, or by a group of several
+        self._sizes: dict[SourceT | TileGroup[SourceT], int] = {}
         self._bytes = 0
         self._margins: dict[TileGroup[SourceT], Margins] = {}
         self._needed_by: dict[TileGroup[SourceT], dict[TileGroup[SourceT], Task[SourceT]]] = defaultdict(dict)
@@ -184,7 +184,7 @@ class Pipeline(Generic[SourceT]):
         return Tile(parts, folder, self.output_codes, cell=model.grid_cell, columns=model.columns, crs=crs)
 
     @contextmanager
-    def _new_folder(self, key: Hashable) -> Iterator[Path]:
+    def _new_folder(self, key: SourceT | TileGroup[SourceT]) -> Iterator[Path]:
         """A folder in which to stage a tile, which then counts against the room on disk."""
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
         try:
@@ -196,12 +196,12 @@ class Pipeline(Generic[SourceT]):
         self._sizes[key] = sum(path.stat().st_size for path in folder.iterdir())
         self._bytes += self._sizes[key]
 
-    def _make_room(self, latest: Hashable) -> None:
+    def _make_room(self, latest: SourceT | TileGroup[SourceT]) -> None:
         """Give up the latest tile if it is one too many. A tile on its own is kept whatever its size."""
         if len(self._sizes) > 1 and self._bytes > min(KEPT_BYTES, shutil.disk_usage(self._scratch).free // 2):
             self._drop(latest)
 
-    def _drop(self, key: Hashable) -> None:
+    def _drop(self, key: SourceT | TileGroup[SourceT]) -> None:
         if tile := self._tiles.pop(key, None):
             self._bytes -= self._sizes.pop(key)
             shutil.rmtree(tile.folder, ignore_errors=True)

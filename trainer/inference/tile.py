@@ -141,7 +141,8 @@ class Tile:
 
     def join(self, tiles: Iterable["Tile"]) -> None:
         """Make this empty tile hold the points of some others, which take their rows one after another."""
-        extents, waiting, held = [], [], 0
+        extents: list[Extent] = []
+        waiting, held = list[PackedPoints](), 0
         for tile in tiles:
             for points in tile.hidden.parts():
                 points["row"] += self.count
@@ -158,13 +159,13 @@ class Tile:
         self.rows = self.count
         if extents:
             self.visible.add(concatenated(waiting))
-            points, area = sum(extent.points for extent in extents), sum(extent.area for extent in extents)
+            visible, area = sum(extent.points for extent in extents), sum(extent.area for extent in extents)
             bounds = self.visible.bounds()
-            relief = Relief.empty(bounds, points / area)  # only planning reads it, and that is done
+            relief = Relief.empty(bounds, visible / area)  # only planning reads it, and that is done
             self.extent = Extent(
                 bounds=bounds,
                 lowest=self._lowest(),
-                points=points,
+                points=visible,
                 area=area,
                 crs=extents[0].crs,
                 relief=relief,

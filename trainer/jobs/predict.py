@@ -213,7 +213,7 @@ def _write_mosaics(out: OutputFolder, products: Sequence[str], report: Report) -
     for product in products:
         contents = mosaics(product, (raster for kind, raster in rasters if kind == product))
         try:
-            out.write_set(f"{product}.vrt", contents)
+            out.write_mosaics(product, contents)
             report.mosaics += [out.path / name for name in contents]
         except (FractalgenError, OSError) as error:
             report.failures.append(str(error))

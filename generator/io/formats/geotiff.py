@@ -111,7 +111,7 @@ def write_raster(
                     window = tuple((span.start, span.stop) for span in block.slices(pixels))
                     stored = np.where(np.isnan(values), np.float32(NO_DATA), values)
                     raster.write(stored, 1, window=window)
-                    checksums.append((window, zlib.crc32(stored)))
+                    checksums.append((window, zlib.crc32(stored.data)))
             with rasterio.open(path.absolute(), driver="GTiff", GEOREF_SOURCES="NONE") as raster:
                 if any(zlib.crc32(raster.read(1, window=window)) != crc for window, crc in checksums):
                     raise problem

@@ -1,10 +1,14 @@
 """A mosaic of GeoTIFFs as a GDAL virtual raster, which rasterio cannot build."""
 
+import hashlib
 from collections.abc import Mapping
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
+from contextlib import suppress
+from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring, indent, tostring
 
 from fractalgen.generator.io.formats.geotiff import NO_DATA, Pixels
 from fractalgen.generator.io.formats.raster_crs import RasterCrs
+
+_NOT_EDITS = ("SourceProperties", "Histograms", "blockXSize", "blockYSize", "dataAxisToSRSAxisMapping")
 
 
 def mosaic(rasters: Mapping[str, Pixels], cell: float, crs: RasterCrs) -> bytes:
@@ -31,3 +35,25 @@ def mosaic(rasters: Mapping[str, Pixels], cell: float, crs: RasterCrs) -> bytes:
         SubElement(source, "NODATA").text = str(NO_DATA)
     indent(root)
     return tostring(root, "unicode").encode(errors="surrogateescape") + b"\n"
+
+
+def fingerprint(content: bytes) -> str:
+    """A digest of what a VRT says. GDAL and QGIS rewrite one to store its statistics, which is no edit."""
+    meaning: object = content
+    with suppress(ParseError):
+        meaning = _meaning(fromstring(content.decode("latin-1")))
+    return hashlib.sha256(repr(meaning).encode()).hexdigest()
+
+
+def _meaning(element: Element) -> tuple | None:
+    if element.tag in _NOT_EDITS or element.get("key", "").startswith("STATISTICS_"):
+        return None
+    children = sorted(filter(None, map(_meaning, element)), key=lambda child: child[0])
+    if element.tag == "Metadata" and not children:
+        return None
+    value: object = (text := (element.text or "").strip())
+    with suppress(ValueError):
+        value = [float(number) for number in text.split(",")]
+    if element.tag == "SRS":
+        value = text.split('"')[1:2]  # its name, since GDAL changes the version of WKT
+    return element.tag, sorted(item for item in element.items() if item[0] not in _NOT_EDITS), value, children

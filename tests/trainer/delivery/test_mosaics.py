@@ -62,6 +62,19 @@ def test_a_mosaic_of_the_users_own_is_kept(tmp_path, write_las, field, earlier):
     assert ((tmp_path / "out/dtm.vrt").read_text(), len(report.written)) == ("mine", 1)
 
 
+@pytest.mark.parametrize("crs", [None, 2154, 5698])
+def test_the_statistics_that_gdal_stores_in_a_mosaic_are_no_edit(tmp_path, write_las, field, crs):
+    [path] = predict(write_las(tmp_path / "a.las", field(), crs), tmp_path / "out", dtm=0.7).mosaics
+    with rasterio.open(path) as mosaic:
+        mosaic.stats()
+    assert b"STATISTICS" in path.read_bytes()
+    assert predict(write_las(tmp_path / "b.las", field(1020), crs), tmp_path / "out", dtm=0.7).failures == []
+    assert read(path)[1][2] > 1039
+    with rasterio.open(path, "r+") as mosaic:
+        mosaic.update_tags(checked="yes")
+    assert "was edited" in predict(tmp_path / "b.las", tmp_path / "out", dtm=0.7).failures[0]
+
+
 def test_a_plot_far_from_the_rest_of_its_file_is_classified_and_drawn(tmp_path, write_las, field):
     main, plot = field(side=220), field(side=45) + np.array([35_000, 35_000, 300])
     report = predict(write_las(tmp_path / "a.las", np.vstack([main, plot])), tmp_path / "out", dtm=0.5)
