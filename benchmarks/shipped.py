@@ -3,7 +3,6 @@
 python benchmarks/shipped.py DATA [--weights RUN]     where DATA holds airborne/ and isprs/
 """
 
-import tempfile
 from pathlib import Path
 
 import click
@@ -14,14 +13,13 @@ from fractalgen.generator.recipes import make_scene
 from fractalgen.generator.recipes.survey import CLASSES
 from fractalgen.trainer.data.min_height_grid import MinHeightGrid
 from fractalgen.trainer.inference.blocks import Classifier
+from fractalgen.trainer.inference.model import Model
 from fractalgen.trainer.jobs.evaluate import evaluate
-from fractalgen.trainer.jobs.predict import classify, predict
+from fractalgen.trainer.jobs.predict import classify
 
 TASK = "ground=2 building=6 other=1,3,4,5,64"
 FILTER = "ground=2 object=1,3,4,5,6,64"
-OWN_CODES = {"water": 9, "bridge": 17, "vehicle": 20, "fence": 21, "pole": 22, "wire": 23, "noise": 24}
-LABELLED = ("water", "bridge")
-"""The untrusted classes that some real tiles have, under the same codes."""
+RARE = {"water": (9,), "bridge": (17,), "pole": (15,), "wire": (14,), "noise": (7, 18)}
 
 
 def ground_errors(weights: str, data: Path, split: str | None) -> dict[str, float]:
@@ -30,32 +28,20 @@ def ground_errors(weights: str, data: Path, split: str | None) -> dict[str, floa
     return {name: 100 - scores.accuracy for name, scores in scenes.items()}
 
 
-def other_classes(weights: str, folders: list[Path]) -> None:
-    codes = " ".join(f"{name}={code}" for name, code in OWN_CODES.items())
-    truth, written = [], []
+def false_alarms(weights: str, folders: list[Path]) -> None:
+    """How many of 10,000 points of real ground, vegetation and buildings are given each rarer class."""
+    written = []
     for path in (path for folder in folders for path in sorted(folder.glob("*.laz"))):
-        with tempfile.TemporaryDirectory() as out:
-            predict([path], out, weights=weights, keep="none", codes=codes)
-            written.append(np.array(laspy.read(Path(out, path.name)).classification))
-        truth.append(np.array(laspy.read(path).classification))
-    reference, predicted = np.concatenate(truth), np.concatenate(written)
-    other = np.isin(reference, (2, 3, 4, 5, 6))
-    print("class     false alarms per 10,000 points of ground, vegetation or building   precision  recall")
-    for name, code in OWN_CODES.items():
-        said, right = predicted == code, (predicted == code) & (reference == code)
-        row = f"{name:9} {1e4 * said[other].mean():8.1f}"
-        if name in LABELLED:
-            row += f" {right.sum() / said.sum():9.1%} {right.sum() / (reference == code).sum():7.1%}"
-        print(row)
-    plants = [
-        np.isin(codes, (3, 4, 5))
-        for pair in zip(truth, written, strict=True)
-        if 5 in pair[0]
-        for codes in pair
-    ]
-    real, said = np.concatenate(plants[::2]), np.concatenate(plants[1::2])
+        tile = laspy.read(path)
+        written.append(
+            Model.load(weights)
+            .classify(tile, keep="none")
+            .codes[np.isin(tile.classification, (2, 3, 4, 5, 6))]
+        )
+    codes = np.concatenate(written)
     print(
-        f"vegetation, where tiles have it: precision {real[said].mean():.1%}, recall {said[real].mean():.1%}"
+        "false alarms in 10,000:",
+        {name: round(1e4 * float(np.isin(codes, own).mean()), 1) for name, own in RARE.items()},
     )
 
 
@@ -117,7 +103,7 @@ def main(data: Path, weights: str, test: bool) -> None:
             "  ground error:",
             {k: round(v, 2) for k, v in ground_errors(weights, data / "airborne", split).items()},
         )
-    other_classes(weights, [data / "airborne" / "train", data / "airborne" / "val", data / "isprs"])
+    false_alarms(weights, [data / "airborne" / "train", data / "airborne" / "val", data / "isprs"])
     hard_cases(weights)
     block_borders(weights)
 

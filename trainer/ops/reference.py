@@ -178,7 +178,7 @@ def _on_edges(edges: Edges) -> Tensor:
 
 
 def depthwise(values: Tensor, weight: Tensor, voxels: ops.Voxels) -> Tensor:
-    return (values[voxels.index.long()] * weight[voxels.steps.long()]).sum(1).to(values.dtype)
+    return (values[voxels.links.long()] * weight[voxels.steps.long()]).sum(1).to(values.dtype)
 
 
 voxel_pyramid = ops.voxel_pyramid

@@ -23,14 +23,14 @@ class Voxels(NamedTuple):
 
     Attributes:
         members: The link to its voxel from each point, or from each voxel of the next finer grid.
-        index: (m, 11) int32, the voxels that each links to.
+        links: (m, 11) int32, the voxels that each links to.
         steps: (m, 11) uint8, the kind of each link, below ``STEP_KINDS``.
         shape: (m, 48), what the points around each voxel look like.
     """
 
     centres: Points
     members: Graph
-    index: Tensor
+    links: Tensor
     steps: Tensor
     shape: Tensor
 
@@ -54,16 +54,15 @@ def voxel_pyramid(
     for level in range(1, levels):
         moments.append(host.sum_voxels(*moments[-1], parents[level], grids[level][1].size))
 
-    pyramid, surfaces = [], [np.empty((0, host.SURFACE_FIELDS), np.float32)]
+    pyramid: list[Voxels] = []
+    surfaces = [np.empty((0, host.SURFACE_FIELDS), np.float32)]
     for level in reversed(range(levels)):
         (centres, members), (sums, extremes), size = grids[level], moments[level], 2.0**level
         starts, clouds, around = host.columns(extremes, view(centres.offsets.cpu()), size)
         index, steps = host.link(sums, starts, around, size)
-        columns = (starts, clouds, around, host.fit_floors(extremes, starts, around, size))
-        coarser, shape = (
-            (parents[level + 1], surfaces[0]),
-            torch.empty(len(sums), host.VOXEL_SHAPE, dtype=dtype),
-        )
+        columns = (starts, clouds, around, host.fit_lowest(extremes, starts, around, size))
+        coarser = (parents[level + 1], surfaces[0])
+        shape = torch.empty(len(sums), host.VOXEL_SHAPE, dtype=dtype)
         surfaces.insert(
             0,
             host.describe_voxels(sums, extremes, *columns, index, size, view(scales), *coarser, view(shape)),
@@ -78,13 +77,13 @@ def voxel_pyramid(
 
 
 def depthwise(values: Tensor, weight: Tensor, voxels: Voxels) -> Tensor:
-    """``out[i] = sum over links k of values[index[i, k]] * weight[steps[i, k]]``.
+    """``out[i] = sum over links k of values[links[i, k]] * weight[steps[i, k]]``.
 
     The values are (m, c) and the weight is (STEP_KINDS, c) float32, with c a multiple of 16.
     """
     if values.shape[1] % CHANNEL_MULTIPLE or weight.shape != (STEP_KINDS, values.shape[1]):
         raise ValueError(f"values of {tuple(values.shape)} do not fit a weight of {tuple(weight.shape)}")
-    return _Depthwise.apply(values.contiguous(), weight.contiguous(), voxels.index, voxels.steps)
+    return _Depthwise.apply(values.contiguous(), weight.contiguous(), voxels.links, voxels.steps)
 
 
 class _Depthwise(torch.autograd.Function):

@@ -34,7 +34,7 @@ def test_a_voxel_links_to_the_nearest_in_height_of_each_column_around_it(seed):
     voxels = pyramid(xyz, 500, 200)[0][0]
     centres, clouds = voxels.centres.xyz.numpy(), voxels.centres.owners().numpy()
     keys, z = np.column_stack([clouds, np.floor(centres[:, :2])]), centres[:, 2]
-    for v, links in enumerate(voxels.index.tolist()):
+    for v, links in enumerate(voxels.links.tolist()):
         for k, step in enumerate(product([0], (-1, 0, 1), (-1, 0, 1))):
             column = np.flatnonzero((keys == keys[v] + step).all(1))
             assert links[k] == (column[np.abs(z[column] - z[v]).argmin()] if len(column) else v)
@@ -85,7 +85,7 @@ def test_depthwise_agrees_with_the_reference(clouds, agree, dtype, tolerance):
     agree(
         lambda values, weight: ops.depthwise(values, weight, voxels),
         lambda values, weight: reference.depthwise(values, weight, voxels),
-        (len(voxels.index), 48),
+        (len(voxels.links), 48),
         (STEP_KINDS, 48),
         dtype=dtype,
         tolerance=tolerance,

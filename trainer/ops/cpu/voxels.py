@@ -3,6 +3,8 @@
 Lengths are in cells of the finest grid. Voxels are sorted by cloud, x, y and z, so a column is a run of them.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import prange
 from numpy.typing import NDArray
@@ -30,8 +32,8 @@ _KEY_BITS = 24
 
 # A row of `sums` is the count, x, y, z, xx, xy, xz, yy, yz and zz.
 # A row of `extremes` is the lowest point's x, y and z, and the highest z.
-# The fields of `floors`, by column. A plane is its height at the column's lowest point, and two gradients.
-_ERODED, _HIGHEST_LOW, _HIGHEST, _RING, _RING_ERROR, _LOWER, _FLOOR_FIELDS = 0, 1, 2, 3, 6, 7, 10
+# The fields of `fits`, by column. A plane is its height at the column's lowest point, and two gradients.
+_ERODED, _HIGHEST_LOW, _HIGHEST, _RING, _RING_ERROR, _LOWER, _FIT_FIELDS = 0, 1, 2, 3, 6, 7, 10
 # The fields of `surfaces`, by voxel. A plane is its height at the voxel's centroid, and two gradients.
 _CENTROID, _NORMAL, _OFFSET, _RING_PLANE, _LOWER_PLANE, _LOW, _OPENED, SURFACE_FIELDS = (
     0,
@@ -112,13 +114,13 @@ def columns(extremes: NDArray, offsets: NDArray, size: float) -> tuple[NDArray, 
 
 
 @threaded
-def fit_floors(extremes: NDArray, starts: NDArray, around: NDArray, size: float) -> NDArray:
+def fit_lowest(extremes: NDArray, starts: NDArray, around: NDArray, size: float) -> NDArray:
     """What the lowest points around each column say about the ground there.
 
     The ring's plane leaves the column itself out, so it shows a spike or a pit. The lower plane is drawn to
     the lowest of the nine, so it passes under vegetation and follows a slope.
     """
-    floors = np.empty((len(around), _FLOOR_FIELDS), np.float32)
+    fits = np.empty((len(around), _FIT_FIELDS), np.float32)
     for chunk in prange(-(-len(around) // CHUNK)):
         patch = np.zeros((4, WIDTH), np.float32)  # x, y and z from the middle column's lowest, and presence
         for column in range(chunk * CHUNK, min((chunk + 1) * CHUNK, len(around))):
@@ -133,14 +135,14 @@ def fit_floors(extremes: NDArray, starts: NDArray, around: NDArray, size: float)
                 z = extremes[starts[other], 2]
                 eroded, highest_low = min(eroded, z), max(highest_low, z)
                 highest = max(highest, extremes[starts[other + 1] - 1, 3])
-            floors[column, _ERODED], floors[column, _HIGHEST_LOW] = eroded, highest_low
-            floors[column, _HIGHEST] = highest
+            fits[column, _ERODED], fits[column, _HIGHEST_LOW] = eroded, highest_low
+            fits[column, _HIGHEST] = highest
             x, y, z = lanes.load(patch, 0), lanes.load(patch, WIDTH), lanes.load(patch, 2 * WIDTH)
             ring = lanes.load(patch, 3 * WIDTH)
             height, east, north = _plane(x, y, z, ring, size)
             above = z - x * east - y * north - height
-            _put(floors, column, _RING, low + height, east, north)
-            floors[column, _RING_ERROR] = np.sqrt(total(above * above * ring) / (total(ring) + 1e-6))
+            _put(fits, column, _RING, low + height, east, north)
+            fits[column, _RING_ERROR] = np.sqrt(total(above * above * ring) / (total(ring) + 1e-6))
             patch[3, OWN] = 1
             for _ in range(_ENVELOPE_FITS):
                 excess = lanes.maximum(above, 0.0) * (1 / (_ENVELOPE * size))
@@ -148,12 +150,12 @@ def fit_floors(extremes: NDArray, starts: NDArray, around: NDArray, size: float)
                 weight = weight * weight * lanes.load(patch, 3 * WIDTH)
                 height, east, north = _plane(x, y, z, weight * (1 / greatest(weight)), size)
                 above = z - x * east - y * north - height
-            _put(floors, column, _LOWER, low + height, east, north)
-    return floors
+            _put(fits, column, _LOWER, low + height, east, north)
+    return fits
 
 
 @inlined
-def _plane(x: object, y: object, z: object, weight: object, size: float) -> tuple[float, float, float]:
+def _plane(x: Any, y: Any, z: Any, weight: Any, size: float) -> tuple[float, float, float]:
     """The height at (0, 0) and the gradients of a weighted fit, which is level where nothing tilts it."""
     share = np.float32(1) / (total(weight) + np.float32(1e-6))
     mean_x, mean_y, mean_z = total(x * weight) * share, total(y * weight) * share, total(z * weight) * share
@@ -250,7 +252,7 @@ def describe_voxels(
     starts: NDArray,
     clouds: NDArray,
     around: NDArray,
-    floors: NDArray,
+    fits: NDArray,
     index: NDArray,
     size: float,
     scales: NDArray,
@@ -272,34 +274,34 @@ def describe_voxels(
         numbers = np.zeros(VOXEL_SHAPE, np.float32)
         for column in range(chunk * CHUNK, min((chunk + 1) * CHUNK, len(around))):
             first, stop = starts[column], starts[column + 1]
-            opened, present, points, lower_points = floors[column, _ERODED], 0, 0.0, 0.0
+            opened, present, points, lower_points = fits[column, _ERODED], 0, 0.0, 0.0
             for k in range(AROUND):
                 if around[column, k] != MISSING:
-                    opened, present = max(opened, floors[around[column, k], _ERODED]), present + 1
+                    opened, present = max(opened, fits[around[column, k], _ERODED]), present + 1
             for v in range(first, stop):
                 points += sums[v, 0]
             per_point = 1 / (scales[clouds[column], 1] * size * size)
             for v in range(first, stop):
                 cx, cy, cz = surfaces[v, 0], surfaces[v, 1], surfaces[v, 2]
                 for field, plane in ((_RING_PLANE, _RING), (_LOWER_PLANE, _LOWER)):
-                    east, north = floors[column, plane + 1], floors[column, plane + 2]
+                    east, north = fits[column, plane + 1], fits[column, plane + 2]
                     rise = (cx - extremes[first, 0]) * east + (cy - extremes[first, 1]) * north
-                    _put(surfaces, v, field, floors[column, plane] + rise, east, north)
+                    _put(surfaces, v, field, fits[column, plane] + rise, east, north)
                 surfaces[v, _LOW], surfaces[v, _OPENED] = extremes[first, 2], opened
 
                 x, y, low, high = extremes[v, 0], extremes[v, 1], extremes[v, 2], extremes[v, 3]
                 numbers[0] = low - extremes[first, 2]
                 numbers[1] = extremes[stop - 1, 3] - high
-                numbers[2] = low - floors[column, _ERODED]
+                numbers[2] = low - fits[column, _ERODED]
                 numbers[3] = low - opened
                 numbers[4] = _over(surfaces, v, _RING_PLANE, x, y, low)
                 numbers[5] = _over(surfaces, v, _LOWER_PLANE, x, y, low)
                 numbers[6] = cz - surfaces[v, _LOWER_PLANE]
-                numbers[7] = 4 * floors[column, _RING_ERROR]
-                numbers[8] = 8 * np.sqrt(floors[column, _LOWER + 1] ** 2 + floors[column, _LOWER + 2] ** 2)
-                numbers[9] = floors[column, _HIGHEST_LOW] - low
+                numbers[7] = 4 * fits[column, _RING_ERROR]
+                numbers[8] = 8 * np.sqrt(fits[column, _LOWER + 1] ** 2 + fits[column, _LOWER + 2] ** 2)
+                numbers[9] = fits[column, _HIGHEST_LOW] - low
                 numbers[10] = high - low
-                numbers[11] = floors[column, _HIGHEST] - high
+                numbers[11] = fits[column, _HIGHEST] - high
                 numbers[12] = low - extremes[v - 1, 3] if v > first else 0
                 numbers[13] = extremes[v + 1, 2] - high if v + 1 < stop else 0
                 if len(coarse):
