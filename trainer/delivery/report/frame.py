@@ -34,7 +34,8 @@ class Frame:
 
     def centres(self, index: NDArray[np.integer]) -> NDArray[np.float64]:
         """(n, 2) x and y of places in a flattened raster."""
-        return (np.column_stack(np.divmod(index, self.shape[1])[::-1]) + 0.5) * self.pixel + self.box[:2]
+        rows, columns = np.divmod(index, self.shape[1])
+        return np.column_stack([columns + 0.5, rows + 0.5]) * self.pixel + np.array(self.box[:2])
 
     def total(self, index: NDArray[np.intp], values: NDArray) -> NDArray[np.float64]:
         return np.bincount(index, values, math.prod(self.shape)).reshape(self.shape)
