@@ -37,7 +37,7 @@ def pair_files(
     present = {splits[path] for name in ours for path in theirs.get(name, ())}
     if split := split or next((name for name in ("test", "val", "train") if name in present), None):
         say(f"scoring the {split} split")
-    pairs = {}
+    pairs: dict[Path, Path] = {}
     for path in sorted(path for path in splits if splits[path] == split):
         found = ours.get(_name(path), [])
         if len(found) > 1 or len(theirs[_name(path)]) > 1:  # then the folders must agree too

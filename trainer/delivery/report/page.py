@@ -26,7 +26,8 @@ def page(document: Json, tiles: Sequence[ReportedTile], delivery: Delivery) -> b
     places = defaultdict(list)
     for place in document["places"]:
         places[place["tile"]].append(place)
-    worst, drawn, sections = list(places)[:_WORST_TILES], {}, {}
+    worst, drawn = list(places)[:_WORST_TILES], {}
+    sections: dict[int, list[int]] = {}
     for index, tile in enumerate(tiles):
         if tile.figures and tile.figures.frame:
             found, cut = delivery.folder.drawings(tile.name)

@@ -215,7 +215,7 @@ def _outliers(cells: NDArray, centres: NDArray, voxels: VoxelCounts) -> tuple[li
     places = merged("outlier", found[chosen], distances[chosen], np.zeros(chosen.sum()))
     aside = np.zeros(len(xyz), np.bool_)
     aside[located] = away[:, :2].any(axis=1)
-    return places, aside.reshape(2, -1).all(axis=0)
+    return places, aside[: len(cells)] & aside[len(cells) :]
 
 
 def _tops(heights: NDArray, index: NDArray[np.intp], shape: tuple[int, int]) -> NDArray[np.intp]:
