@@ -50,7 +50,7 @@ class LowPoints:
         places: (n, 2) positions in a triangulation.
         z: (n,) metres.
         rows, evidence: Each point's row in the tile's evidence, and that row.
-        tops: For the whole grid, the highest point that is neither building nor noise; -inf if none.
+        tops: For the whole grid, the highest point that is no building, bridge or noise; -inf if none.
     """
 
     grid: CellGrid
@@ -109,7 +109,7 @@ def _lower(
             continue
         u, v = position(grid, points[i, 0], points[i, 1])
         cell, rank = int(v) * grid.columns + int(u), z - (1e6 if role == Role.GROUND else _BONUS * chance)
-        if role != Role.BUILDING:
+        if role != Role.BUILDING and role != Role.BRIDGE:
             tops[cell] = max(tops[cell], z)
         if rank < best[cell, 0] or (rank == best[cell, 0] and (u, v) < (best[cell, 1], best[cell, 2])):
             best[cell, 0], best[cell, 1], best[cell, 2], best[cell, 3], rows[cell] = rank, u, v, z, own[i]

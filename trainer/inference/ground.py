@@ -17,32 +17,37 @@ from fractalgen.trainer.inference.densification import Limits, densify
 from fractalgen.trainer.inference.evidence import CERTAIN, LIKELY, PASSED, ROLE, TERRAIN, Role
 from fractalgen.trainer.inference.sheets import find_sheets
 from fractalgen.trainer.inference.tin import FRAME, Tin
-from fractalgen.trainer.inference.windows import highest_near
+from fractalgen.trainer.inference.windows import highest_near, sum_near
 
 
 @dataclass(frozen=True, kw_only=True)
 class GroundRules:
     """Lengths are metres, areas square metres, and chances probabilities of ground."""
 
-    drop: float = 1.0  # a step between sheets that is a wall
+    drop: float = 1.5  # a step between sheets that is a wall
     dropping: float = 0.6  # a raised sheet drops at this share of its edge; a terrace drops at half
     sure: float = 0.9  # the mean chance of a wide sheet that is terrain although raised
     hill: float = 10.0  # the relief of a sheet at the survey's edge that is terrain although raised
     small: float = 20.0  # the area of a sheet that may be a pit, and is no seed unless it lies deep
     wide: float = 100.0  # the area of a sheet whose good points are all seeds
-    good: float = 0.7
+    good: float = 0.7  # the chance of such a point
     possible: float = 0.2  # the chance from which a last return may continue the surface
     doubtful: float = 0.3  # the chance from which a point that lies flush with the surface is ground
     window: float = 10.0  # the side of the squares whose lowest point is a seed
     cover: float = 2.0  # of plants over a point that is not bare, in cells
     deep: float = 4.0  # of plants over a seed
     roughness: float = 0.15
-    rises: tuple[float, float] = (0.1, 0.4)  # as in ``Limits``, at a chance of a half and of one
-    bends: tuple[float, float] = (0.1, 0.5)  # as in ``Limits``, below and above the sure chance
-    gap: float = 5.0
+    rises: tuple[float, float] = (0.15, 0.5)  # as in ``Limits``, at a chance of a half and of one
+    bends: tuple[float, float] = (0.2, 0.8)  # as in ``Limits``, below and above the sure chance
+    gap: float = 5.0  # this and the next three are as in ``Limits``
     gap_rise: float = 0.5
-    most: float = 1.5  # above the surface, plus the height of the plants over the point
-    x: tuple = ()
+    most: float = 1.5  # plus the height of the plants over the point
+    reach: float = 2.5  # in cells
+    walled: float = 0.1  # the share of roofs around a point from which it may be a low roof or a light well
+
+
+FINE_TUNED = GroundRules(possible=0.5, doubtful=0.5)
+"""A model that learned a survey's labels knows where that survey's ground ends, so its doubts stand."""
 
 
 class Ground(NamedTuple):
@@ -60,45 +65,52 @@ def triangulate(low: LowPoints) -> Ground:
 
 
 def grow(low: LowPoints, rules: GroundRules) -> Ground:
+    """The terrain through the points that the network's probabilities and their neighbours speak for."""
     side, role = low.grid.side, low.evidence[:, ROLE]
     chance, likely = low.evidence[:, TERRAIN] / np.float32(CERTAIN), low.evidence[:, TERRAIN] >= LIKELY
-    cover = np.maximum(highest_near(low.tops).take(low.cells) - low.z, 0).astype(np.float32)
-    covered, deep = cover > rules.cover * side, cover > rules.deep
-    sheet = _judge_sheets(low, chance, covered, rules)
-    last = (low.evidence[:, PASSED] == 0) & (role != Role.BRIDGE) & ~sheet.pit
+    cover = np.maximum(highest_near(low.tops).take(low.cells) - low.z, 0)
+    sheet = _judge_sheets(low, chance, cover > rules.cover * side, rules)
+    built = ~likely & ((role == Role.BUILDING.value) | (role == Role.BRIDGE.value))
+    walled = (_share_near(low, built) > rules.walled) & (chance < rules.sure) & ~sheet.hill
+    cover[walled] = 0
+    covered, deep = cover > rules.cover * side, cover > max(rules.deep, rules.cover * side)
+    last = (low.evidence[:, PASSED] == 0) & (role != Role.BRIDGE.value) & ~sheet.pit
     last[:FRAME] = False
-    possible = last & (chance > rules.possible)
-    upright = likely & ~sheet.pit & ~sheet.raised
-    firm = upright & (covered | sheet.ground)
-    glimpsed = last & deep & (role == Role.VEGETATION) & ~sheet.raised & _lowest(low, last, rules.window / 2)
+    possible, upright = last & (chance > rules.possible), likely & ~sheet.pit & ~sheet.raised
+    firm = upright & ~walled & (covered | sheet.ground)
+    glimpsed = deep & (role == Role.VEGETATION.value) & _lowest(low, last, rules.window / 2)
 
-    chosen = firm & sheet.ground & (sheet.area > rules.wide) & (chance > rules.good)
     lowest = _lowest(low, upright, rules.window)
-    chosen |= lowest & (
-        (sheet.ground & (sheet.area > rules.small)) | (deep & covered & (chance > dict(rules.x).get("sp", 0)))
-    )
+    chosen = firm & sheet.ground & (sheet.area > rules.wide) & (chance > rules.good)
+    chosen |= firm & lowest & (deep | (sheet.ground & (sheet.area > rules.small)))
     if not chosen.any():
         chosen = lowest if lowest.any() else _lowest(low, likely, rules.window)
 
-    rise = np.where(
-        firm, np.interp(chance, (0.5, 1), rules.rises), rules.rises[0] * np.where(upright, 1, covered / 2)
+    least, most = rules.rises
+    rise = np.select(
+        [firm, upright, covered & ~sheet.raised],
+        [least + (most - least) * (2 * chance - 1), least, least / 2],
     )
     bend = np.where(upright & (chance > rules.sure), rules.bends[1], rules.bends[0])
+    continues = (likely | (possible & ~covered)) & ~(sheet.raised & (sheet.area > rules.wide))
     limits = Limits(
-        rise=np.where(sheet.raised, 0, rise).astype(np.float32),
-        gap_rise=np.where(glimpsed, rules.gap_rise, 0).astype(np.float32),
-        most=np.where(sheet.raised | ~(firm | covered), rules.most / 3, rules.most + cover).astype(
+        rise=rise.astype(np.float32),
+        gap_rise=glimpsed * np.float32(rules.gap_rise),
+        most=np.where((firm | covered) & ~sheet.raised, rules.most + cover, rules.most / 3).astype(
             np.float32
         ),
-        fall=np.where(likely, np.inf, 1).astype(np.float32),
-        bend=(bend * (likely | (possible & ~covered)) * ~(sheet.raised & (sheet.area > rules.small))).astype(
-            np.float32
-        ),
+        fall=np.where(likely, np.float32(np.inf), np.float32(1)),
+        bend=(bend * continues).astype(np.float32),
         roughness=rules.roughness,
         gap=max(rules.gap, 2 * side),
-        reach=2.5 * side,
+        reach=rules.reach * side,
     )
     return Ground(densify(low, chosen, (likely & ~sheet.pit) | possible | glimpsed, limits), chosen)
+
+
+def _share_near(low: LowPoints, marked: NDArray[np.bool_]) -> NDArray[np.float32]:
+    """(n,) the share of marked cells within three of each point, the nearer counting more."""
+    return sum_near(low.raster(marked, marked, 0), 3).take(low.cells) / 9**3
 
 
 class _Sheet(NamedTuple):
@@ -106,6 +118,7 @@ class _Sheet(NamedTuple):
 
     area: NDArray[np.float64]
     ground: NDArray[np.bool_]
+    hill: NDArray[np.bool_]
     raised: NDArray[np.bool_]
     pit: NDArray[np.bool_]
 
@@ -127,7 +140,7 @@ def _judge_sheets(
     np.maximum.at(top, sheets.of, low.z)
     np.minimum.at(bottom, sheets.of, low.z)
     hill = (top - bottom > rules.hill) & (count(sheets.of[sheets.outer]) > 0) & (mean > rules.possible)
-    wooded = (count(sheets.of[covered]) > dict(rules.x).get("wood", 2) * size) & (mean > 0.5)
+    wooded = (2 * count(sheets.of[covered]) > size) & (mean > 0.5)
     exempt = hill | wooded | ((mean > rules.sure) & (area > rules.wide))
 
     drops, ledges = count(upper[wall & ~pit[lower]]), count(upper[~wall & likely[sheets.lower]])
@@ -136,7 +149,7 @@ def _judge_sheets(
     for _ in range(3):  # a low roof stands out once the high roofs beside it are known
         rises = count(lower[likely[sheets.upper] & (mean[upper] > 0.5) & ~raised[upper]])
         raised = ~exempt & (drops > rules.dropping * (drops + ledges + rises))
-    return _Sheet(*(values[sheets.of] for values in (area, hill | (mean > 0.5), raised, pit)))
+    return _Sheet(*(values[sheets.of] for values in (area, hill | (mean > 0.5), hill, raised, pit)))
 
 
 def _lowest(low: LowPoints, among: NDArray[np.bool_], window: float) -> NDArray[np.bool_]:

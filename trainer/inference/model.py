@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fractalgen.generator.io.classes import ClassMap
+from fractalgen.generator.io.classes import HIGH_NOISE, LOW_NOISE, ClassMap
 from fractalgen.generator.io.formats import files
 from fractalgen.generator.io.formats.las.file import PART_POINTS
 from fractalgen.generator.io.frames import require_metres
@@ -25,6 +25,8 @@ from fractalgen.trainer.inference.sources import SingleTile
 
 if TYPE_CHECKING:
     from laspy import LasData
+
+_FIRST_WIDE_FORMAT = 6  # earlier point formats reserve the code of high noise
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -91,7 +93,10 @@ class Model:
             with tempfile.TemporaryDirectory() as folder:
                 path = _write_las(points, Path(folder, "points.las"))
                 vertical = files.crs_of(path).units(units).vertical
-                return self._classify(files.read_parts(path, units=units), output_codes, vertical)
+                result = self._classify(files.read_parts(path, units=units), output_codes, vertical)
+            if points.point_format.id < _FIRST_WIDE_FORMAT and not output_codes.asks_for_high_noise(codes):
+                result.codes[(result.codes == HIGH_NOISE) & (points.classification != HIGH_NOISE)] = LOW_NOISE
+            return result
         if isinstance(points, Scene):
             own = {name: column for name, column in points.columns.items() if name in COLUMNS}
             points, columns = points.xyz, own | columns

@@ -1,5 +1,6 @@
 """Which code is written for each of a model's classes, and which points keep the code they came with."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -108,6 +109,7 @@ class OutputCodes:
         roles: What each class is to the terrain stage. Empty if the network's classes are final.
         ground_band: The metres above the terrain at which ground ends and vegetation starts, if a model has
             learned that.
+        fine_tuned: Whether the model learned from a real survey's labels.
     """
 
     written: Mapping[str, tuple[int, ...]]
@@ -121,6 +123,7 @@ class OutputCodes:
     vegetation_heights: tuple[float, float] = VEGETATION_HEIGHTS
     roles: tuple[Role, ...] = ()
     ground_band: float | None = None
+    fine_tuned: bool = False
 
     @classmethod
     def for_weights(cls, weights: "Weights", *, vegetation_heights: Heights = None, **options: Any) -> Self:
@@ -130,7 +133,8 @@ class OutputCodes:
         rules = cls.of(weights.classes, weights.trusted, vegetation_heights=heights, **options)
         if weights.spec.cell <= _COARSEST_INDOOR_CELL:
             return replace(rules, roles=())
-        return replace(rules, ground_band=weights.ground_band)
+        tuned = "dataset" in weights.provenance.get("data", {})
+        return replace(rules, ground_band=weights.ground_band, fine_tuned=tuned)
 
     @classmethod
     def of(
@@ -187,6 +191,10 @@ class OutputCodes:
     def grows_ground(self) -> bool:
         """Otherwise the ground is final: the input's, or what the network says."""
         return bool(self.roles) and self.ground not in self.kept
+
+    def asks_for_high_noise(self, codes: Codes) -> bool:
+        """Whether the model or the option gives code 18 a meaning, even in a format that reserves it."""
+        return NOISE[-1] not in self.noise or str(NOISE[-1]) in re.findall(r"\d+", str(codes))
 
     def require_room(self, highest: int, holder: str) -> None:
         """Refuse if a code would not fit in ``holder``, a file whose codes end at ``highest``."""

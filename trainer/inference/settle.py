@@ -68,15 +68,13 @@ class SettledBlock:
         lift.apply()
 
         counts, highest, wet = (values.reshape(*grid.shape, -1) for values in tally)
-        terrain = sum(surface.heights[i::split, j::split] for i, j in np.ndindex(split, split)) / split**2
+        terrain = np.mean([surface.heights[i::split, j::split] for i, j in np.ndindex(split, split)], axis=0)
         occupied = counts @ np.ones(ROLES, np.int32) > 0
         near, seen = highest_near(occupied, NEAR), counts[..., Role.GROUND] > 0
-        water = find_water(
-            np.where(seen, terrain, np.nan).astype(np.float32), wet, ~occupied, ~near, grid.side
-        )
+        water = find_water(terrain, seen, wet, ~occupied, grid.side)
         _level(surface, water.level if rules else np.where(np.isnan(z), water.level, np.nan), split)
-        covered = outline.covered(grid, near, water.voids) if outline else near
-        becomes = structures.review(counts, highest, terrain, ~near, grid.side)
+        covered = outline.covered(grid, near, ~np.isnan(water.level)) if outline else near
+        becomes = structures.review(counts, highest, terrain, lowest_near(near, NEAR + 1), grid.side)
         return cls(
             surface=replace(surface, covered=covered),
             evidence=evidence,

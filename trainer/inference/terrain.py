@@ -12,7 +12,7 @@ from fractalgen.generator.io.scene import Box, Scene
 from fractalgen.generator.support.console import Advance
 from fractalgen.trainer.inference.cells import CellGrid, Part
 from fractalgen.trainer.inference.evidence import Role
-from fractalgen.trainer.inference.ground import GroundRules
+from fractalgen.trainer.inference.ground import FINE_TUNED, GroundRules
 from fractalgen.trainer.inference.neighbours import Survey
 from fractalgen.trainer.inference.outline import Outline
 from fractalgen.trainer.inference.output_codes import Prediction
@@ -74,7 +74,8 @@ def label_tile(
         if advance:
             advance(int(np.count_nonzero(rows < tile.count)))
     if rules.needs_terrain or heights or on_block:
-        placed, growth = np.zeros(tile.rows, np.uint8), GroundRules() if rules.grows_ground else None
+        placed = np.zeros(tile.rows, np.uint8)
+        growth = (FINE_TUNED if rules.fine_tuned else GroundRules()) if rules.grows_ground else None
         for box, around, grid in _blocks(tile, survey.origin, side):
             parts = partial(_parts, tile, survey.origin, around)
             block = SettledBlock.of(

@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fractalgen.trainer.inference.outline import NEAR
 from fractalgen.trainer.inference.regions import Regions
 from fractalgen.trainer.inference.windows import highest_near, sum_near
 
 _LEAST_AREA = 10.0  # square metres
-_RIPPLE = 0.1  # metres
+_RIPPLE = 0.2  # metres
 _LEAKING = 0.2  # the share of its banks that lie lower, from which a wet patch is land
 _LEVEL = 0.5  # metres between the low and high parts of a lake. A river falls by more, and is left to fall
 _LEAST_VOID = 400.0  # square metres without returns that are a lake if their shore is level
-X = {}
 
 
 class Water(NamedTuple):
@@ -21,49 +21,55 @@ class Water(NamedTuple):
 
     Attributes:
         cells: The cells with returns from a water body.
-        voids: The cells without returns that belong to one.
-        level: Metres for both kinds; NaN elsewhere, and for running water.
+        level: The metres of still water, in those and in its cells without returns; NaN elsewhere.
     """
 
     cells: NDArray[np.bool_]
-    voids: NDArray[np.bool_]
     level: NDArray[np.float64]
 
 
 def find_water(
-    z: NDArray[np.float32],
+    z: NDArray[np.float64],
+    seen: NDArray[np.bool_],
     wet: NDArray[np.int32],
     empty: NDArray[np.bool_],
-    void: NDArray[np.bool_],
     side: float,
 ) -> Water:
     """Find the water bodies of a block.
 
     Args:
-        z: The height of the terrain in the cells that have points on it; NaN in the others.
+        z: The height of the terrain.
+        seen, empty: The cells with points on the terrain, and those without any point.
         wet: (rows, columns, 2) as in ``Tally``.
-        empty, void: The cells without any point, and those of them that are far from any.
         side: That of a cell, in metres.
     """
-    seen = ~np.isnan(z)
-    damp = seen & (2 * sum_near(wet[..., 1], 2) > sum_near(wet[..., 0], 2)) & (4 * wet[..., 1] > wet[..., 0])
-    open_water = empty & highest_near(void, 2)
-    if not (damp.any() or void.any()):
-        return Water(damp, void, np.full(z.shape, np.nan))
-    bodies = Regions(highest_near(damp | open_water))
-    inside = bodies.numbers > 0
+    damp = (sum_near(2 * wet[..., 1] - wet[..., 0], 2) > 0) & (4 * wet[..., 1] > wet[..., 0])
+    voids = Regions(highest_near(~highest_near(~empty, NEAR), NEAR))
+    outside = voids.mask(voids.at_edge())
+    dark = (voids.numbers > 0) & ~outside
+    if not (damp.any() or dark.any()):
+        return Water(damp, np.full(z.shape, np.nan))
+    bodies = Regions(highest_near(damp | dark))
+    banks = (bodies.numbers > 0) & seen & ~damp
 
     beside = highest_near(np.where(damp, z, -np.inf), 2)
-    banks = inside & seen & ~damp
     judged = banks & (beside > -np.inf)
-    leaks = bodies.sum(judged & (z < beside - _RIPPLE - 0.1)) > _LEAKING * bodies.sum(judged)
-    area = bodies.sum(damp | open_water) * side**2
-    real = (bodies.sum(damp) > 0) & ~leaks & (area >= _LEAST_AREA)
+    leaks = bodies.sum(judged & (z < beside - _RIPPLE)) > _LEAKING * bodies.sum(judged)
+    area = bodies.sum(damp | dark) * side**2
+    real = (bodies.sum(damp) > 0) & ~leaks & ((area >= _LEAST_AREA) | (bodies.sum(outside) > 0))
+    cells = damp & bodies.mask(real)
 
-    low, middle, high = bodies.quantiles(damp, z, 0.1, 0.5, 0.9)
-    level = np.where(real & (high - low < _LEVEL), middle, np.nan)
+    low, middle, high = bodies.quantiles(cells, z, 0.1, 0.5, 0.9)
+    levels = np.where(high - low < _LEVEL, middle, np.nan)
     low, middle = bodies.quantiles(banks, z, 0.1, 0.5)
-    dark = ~real & ~bodies.at_edge() & (area >= _LEAST_VOID) & (middle - low < _LEVEL)
-    level[dark] = low[dark]
-    cells, voids = damp & bodies.mask(real), open_water & bodies.mask(real | dark)
-    return Water(cells, voids, np.where(cells | voids, level.take(bodies.numbers), np.nan))
+    levels = np.where(
+        ~real & (bodies.sum(dark) * side**2 >= _LEAST_VOID) & (middle - low < _RIPPLE), low, levels
+    )
+    level = np.where(cells | dark | ~highest_near(banks), levels.take(bodies.numbers), np.nan)
+
+    # A void at the edge may be a lake or the end of the survey, so it counts only where it lies at the level.
+    shores = Regions(highest_near(outside))
+    [lake] = shores.quantiles(~np.isnan(level) & (shores.numbers > 0), level, 0.5).take(
+        shores.numbers, axis=1
+    )
+    return Water(cells, np.where(outside & np.isnan(level) & (np.abs(z - lake) < _RIPPLE), lake, level))

@@ -1,7 +1,6 @@
 """``fractalgen predict``: classify a delivery of point files."""
 
 import math
-import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fractalgen.generator.io.classes import NOISE
 from fractalgen.generator.io.formats.files import highest_code
 from fractalgen.generator.io.units import Units
 from fractalgen.generator.support.cluster import cluster
@@ -98,7 +96,7 @@ def predict(
         confidence=confidence,
         hag=hag,
         cells=cells,
-        high_noise=NOISE[-1] not in output_codes.noise or str(NOISE[-1]) in re.findall(r"\d+", str(codes)),
+        high_noise=output_codes.asks_for_high_noise(codes),
     )
     folder, report = OutputFolder(out), Report(names=code_names(output_codes))
     with ExitStack() as stack:
