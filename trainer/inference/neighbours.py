@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fractalgen.generator.io.scene import Box
-from fractalgen.trainer.inference.sites import Boxes, Pairs, near_pairs, partners, seams, sites
+from fractalgen.trainer.inference.sites import Boxes, Pairs, near_pairs, overlap, partners, seams, sites
 from fractalgen.trainer.inference.sources import PointSource
 from fractalgen.trainer.inference.tile import Extent, origin_of
 
@@ -27,6 +27,8 @@ class Survey:
 
     origin: NDArray[np.float64] = field(default_factory=lambda: np.zeros(3))
     density: float = 0.0
+    overlapping: bool = False
+    """Whether some of its tiles overlap, and so may repeat each other's points."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +99,7 @@ def _tasks(
     survey = Survey(
         origin=origin_of([extent.lowest for extent in extents]),
         density=int(points.sum()) / sum(extent.area for extent in extents),
+        overlapping=overlap(boxes, pairs),
     )
     adjacent, lines = partners(pairs, len(boxes)), seams(boxes, pairs, survey.density).tolist()
     members = _by_place(np.arange(len(boxes)), boxes, points)

@@ -30,6 +30,7 @@ from fractalgen.trainer.inference.blocks import Classifier
 from fractalgen.trainer.inference.buffers import Margins
 from fractalgen.trainer.inference.neighbours import SourceT, Task, TileGroup, plan_tasks
 from fractalgen.trainer.inference.output_codes import OutputCodes, Prediction
+from fractalgen.trainer.inference.repeats import Blocks, Read, once_each
 from fractalgen.trainer.inference.terrain import TerrainBlock, label_tile
 from fractalgen.trainer.inference.tile import CLASSIFIED_BUFFER, Extent, Tile
 
@@ -132,9 +133,12 @@ class Pipeline(Generic[SourceT]):
             with self._failing_together():
                 tile, survey = self._joined(task.group), task.survey
                 cells, context = self._add_buffer(task, tile)
-                blocks = self.classifier.blocks(
-                    partial(tile.read, origin=survey.origin), cells, context, survey.density
-                )
+                read = partial(tile.read, origin=survey.origin)
+
+                def network(read: Read) -> Blocks:
+                    return self.classifier.blocks(read, cells, context, survey.density)
+
+                blocks = once_each(network, read) if survey.overlapping else network(read)
                 self._outcome = label_tile(
                     tile,
                     survey,

@@ -17,6 +17,7 @@ Pairs = NDArray[np.intp]
 _MOST_OVERLAP = 0.6
 """Files that share more of the smaller one's bounds are copies, epochs or unrelated, and not tiles."""
 _FEWEST_CELLS = 8  # of ``Relief``, to overrule a CRS
+_EDGE = 0.1  # metres
 _LEAST_GAP, _GAP_SPACINGS = 3.0, 4.0  # the bounds of tiles that abut lie less far apart than either
 
 
@@ -95,6 +96,11 @@ def seams(boxes: Boxes, pairs: Pairs, density: float) -> Boxes:
             kept = (growth <= gap) & ((growth >= -gap / 2) | taken_over)  # no ground may be left to nobody
             lines[kept, axis + 2 * side] = middle[kept]
     return lines
+
+
+def overlap(boxes: Boxes, pairs: Pairs) -> bool:
+    """Whether any pair shares more than an edge."""
+    return bool((_shared(boxes, pairs) > _EDGE).all(axis=1).any())
 
 
 def _shared(boxes: Boxes, pairs: Pairs) -> NDArray[np.float64]:
