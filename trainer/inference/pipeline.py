@@ -233,8 +233,9 @@ class Pipeline(Generic[SourceT]):
                 margins.path.unlink(missing_ok=True)
 
     def _drop_group(self, group: TileGroup[SourceT]) -> None:
-        for key in (group, *group.sources):
-            self._drop(key)
+        self._drop(group)
+        for source in group.sources:
+            self._drop(source)
 
     def _add_buffer(self, task: Task[SourceT], tile: Tile) -> tuple[MinHeightGrid, MinHeightGrid]:
         """Add the neighbours' points. Return the grid of the points to classify, and of all those near."""
