@@ -54,9 +54,8 @@ def false_echoes(rng: Rng, scene: Scene, land: Land) -> Scene:
     rows = rows[rng.arrays.random(len(rows)) < share]
     heights = -rng.arrays.uniform(shallowest, deepest, len(rows))
     if rng.chance(ADDED_ECHO_CHANCE):
-        scene.columns["number_of_returns"][rows] = np.minimum(scene.columns["number_of_returns"][rows] + 1, 7)
         echoes = _moved(rng, scene.take(rows), np.arange(len(rows)), heights)
-        echoes.columns["return_number"][:] = echoes.columns["number_of_returns"]
+        _follow(scene, rows, echoes)
         return concatenate([scene, echoes])
     return _moved(rng, scene, rows, heights)
 
@@ -114,16 +113,16 @@ def interior_echoes(rng: Rng, scene: Scene, land: Land) -> Scene:
     x, y, z = scene.xyz[rows].T
     wave, ground = math.tau / rng.log_uniform(4, 40), land.levels(x, y)
     glazed = np.sin(wave * x + rng.angle()) * np.sin(wave * y + rng.angle()) > rng.uniform(-1, 0.7)
-    entered = glazed & (z > ground + 2) & (rng.arrays.random(len(rows)) < rng.log_uniform(0.003, 0.15))
+    entered: NDArray[np.bool_] = (
+        glazed & (z > ground + 2) & (rng.arrays.random(len(rows)) < rng.log_uniform(0.003, 0.15))
+    )
     echoes, ground, storey = scene.take(rows[entered]), ground[entered], rng.uniform(2.7, 6)
     height = (echoes.xyz[:, 2] - ground) * rng.arrays.random(len(echoes))
     on_floor = rng.arrays.random(len(echoes)) < rng.uniform(0, 1)
     echoes.xyz[:, 2] = ground + 0.3 + np.where(on_floor, height // storey * storey, height)
     echoes.xyz[:, :2] += rng.arrays.normal(0, rng.uniform(0, 0.7), (len(echoes), 2))
     if rng.chance(ADDED_ECHO_CHANCE):
-        counts = np.minimum(echoes.columns["number_of_returns"] + 1, 7)
-        scene.columns["number_of_returns"][rows[entered]] = counts
-        echoes.columns["number_of_returns"][:] = echoes.columns["return_number"][:] = counts
+        _follow(scene, rows[entered], echoes)
     return concatenate([scene, echoes.take((np.abs(echoes.xyz[:, :2]) < land.width / 2).all(axis=1))])
 
 
@@ -155,6 +154,13 @@ def add_faults(rng: Rng, scene: Scene, land: Land, chances: Mapping[Fault, float
         if len(scene) and rng.chance(chance):
             scene = fault(rng, scene, land)
     return scene
+
+
+def _follow(scene: Scene, rows: Rows, echoes: Scene) -> None:
+    """Number each echo as one more return of the pulse of its row, in place."""
+    counts = np.minimum(scene.columns["number_of_returns"][rows] + 1, 7)
+    scene.columns["number_of_returns"][rows] = counts
+    echoes.columns["number_of_returns"][:] = echoes.columns["return_number"][:] = counts
 
 
 def _some(rng: Rng, scene: Scene, share: float) -> Rows:

@@ -8,6 +8,7 @@ from fractalgen.trainer.objectives import ObjectiveName
 from fractalgen.trainer.training.config import TrainOptions, settings
 from fractalgen.trainer.training.distributed import process_group
 from fractalgen.trainer.training.initialisation import initial_weights
+from fractalgen.trainer.training.run import stored_settings
 from fractalgen.trainer.training.train import TrainingResult, train
 
 
@@ -27,6 +28,8 @@ def pretrain(
     """
     data, run = shards if isinstance(shards, Shards) else Shards(shards), Path(out).expanduser()
     weights = initial_weights(init, run)
+    model = (stored_settings(run) or {}).get("model")
+    begun = model and {"model": {"name": model["name"]}}  # the default may have been another when it began
     with process_group(device) as group:
-        config = settings("pretrain", data.manifest, group.device.type, weights, **options)
+        config = settings("pretrain", data.manifest, group.device.type, weights, begun=begun, **options)
         return train(data, run, objective, config, weights, group)

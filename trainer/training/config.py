@@ -186,7 +186,8 @@ def settings(
     table = config if isinstance(config, Mapping) else read_toml(config) if config else {}
 
     named = table["model"].get("name") if isinstance(table.get("model"), Mapping) else None
-    name = model or named or (init.spec.name if init else BACKBONES[0])
+    usual = (begun or {}).get("model", {}).get("name") or (init.spec.name if init else BACKBONES[0])
+    name = model or named or usual
     if init and inherit_model and (init.spec.name, init.spec.scale) == (name, scale):
         spec = asdict(init.spec) | {"features": _usable(init.spec.features, columns_required, data)}
     else:

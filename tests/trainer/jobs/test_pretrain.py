@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 
+from fractalgen.trainer.jobs.pretrain import pretrain
 from fractalgen.trainer.weights.format import Weights
 
 SCRIPT = """
@@ -53,3 +54,8 @@ def test_classification_learns_shapes_and_trains_only_the_encoder(command, label
 def test_classification_needs_a_class_for_each_scene(command, survey_shards, tmp_path):
     words = ["--shards", survey_shards, "--objective", "classification", "--out", tmp_path / "run"]
     assert "convert modelnet" in command("pretrain", *words, fails=True).stderr
+
+
+def test_a_run_continues_with_its_own_backbone_when_none_is_named(survey_shards, tmp_path):
+    begun = pretrain(survey_shards, tmp_path, model="kpconv-lite", preset="debug", steps=1)
+    assert pretrain(survey_shards, tmp_path, preset="debug", steps=1).config == begun.config
