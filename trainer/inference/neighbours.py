@@ -27,8 +27,8 @@ class Survey:
 
     origin: NDArray[np.float64] = field(default_factory=lambda: np.zeros(3))
     density: float = 0.0
-    overlapping: bool = False
-    """Whether some of its tiles overlap, and so may repeat each other's points."""
+    repeats: bool = False
+    """Whether points may be repeated, within a tile or by tiles that overlap."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,8 +98,9 @@ def _tasks(
     points, pairs = np.array([extent.points for extent in extents]), near_pairs(boxes, buffer)
     survey = Survey(
         origin=origin_of([extent.lowest for extent in extents]),
-        density=int(points.sum()) / sum(extent.area for extent in extents),
-        overlapping=overlap(boxes, pairs),
+        density=sum(extent.points * (1 - extent.repeated) for extent in extents)
+        / sum(extent.area for extent in extents),
+        repeats=overlap(boxes, pairs) or any(extent.repeated for extent in extents),
     )
     adjacent, lines = partners(pairs, len(boxes)), seams(boxes, pairs, survey.density).tolist()
     members = _by_place(np.arange(len(boxes)), boxes, points)

@@ -138,7 +138,7 @@ class Pipeline(Generic[SourceT]):
                 def network(read: Read) -> Blocks:
                     return self.classifier.blocks(read, cells, context, survey.density)
 
-                blocks = once_each(network, read) if survey.overlapping else network(read)
+                blocks = once_each(network, read) if survey.repeats else network(read)
                 self._outcome = label_tile(
                     tile,
                     survey,

@@ -27,6 +27,7 @@ from fractalgen.trainer.inference.point_cache import (
 )
 from fractalgen.trainer.inference.prefetch import prefetch
 from fractalgen.trainer.inference.relief import Relief
+from fractalgen.trainer.inference.repeats import repeated_share, sample_places
 
 MOST_POINTS, MOST_SQUARE_KILOMETRES, FARTHEST = 2**31, 2_000, 1e8
 CLASSIFIED_BUFFER = 16.0
@@ -46,6 +47,7 @@ class Extent:
         lowest: For each axis, the (100 or fewer, 3) distinct points that come first along it.
         area: The square metres that the points cover.
         crs: The name of the CRS; empty if there is none.
+        repeated: The share of the points that lie exactly on another.
     """
 
     bounds: Box
@@ -54,6 +56,7 @@ class Extent:
     area: float
     crs: str
     relief: Relief
+    repeated: float = 0.0
 
 
 def origin_of(lowest: Sequence[Sequence[NDArray[np.float64]]]) -> NDArray[np.float64]:
@@ -223,13 +226,20 @@ class Tile:
             )
         lowest, bounds = self._lowest(), self.visible.bounds()
         origin, grid = _corner(lowest), MinHeightGrid(self._cell)
-        relief = Relief.empty(bounds, outliers.density)
+        relief, places = Relief.empty(bounds, outliers.density), []
         for points in self.visible.parts(origin=origin):
             grid.add(points["xyz"])
             relief.add(words(points), origin)
+            places.append(sample_places(points["xyz"]))
         self._grid = origin, grid
         return Extent(
-            bounds=bounds, lowest=lowest, points=visible, area=visible / grid.density, crs=crs, relief=relief
+            bounds=bounds,
+            lowest=lowest,
+            points=visible,
+            area=visible / grid.density,
+            crs=crs,
+            relief=relief,
+            repeated=repeated_share(places),
         )
 
     def _lowest(self) -> list[NDArray[np.float64]]:
