@@ -15,6 +15,7 @@ from fractalgen.generator.io.classes import (
 )
 from fractalgen.generator.support.console import warn
 from fractalgen.generator.support.errors import FractalgenError
+from fractalgen.trainer.inference.output_codes import VEGETATION_HEIGHTS
 from fractalgen.trainer.tuning.label_sets import FEWEST_POINTS, LabelSets
 from fractalgen.trainer.tuning.sample import Sample
 
@@ -70,7 +71,15 @@ def vegetation_heights(found: Sample) -> tuple[float, float] | None:
     if rows.sum() < FEWEST_POINTS:
         return None
     heights, codes = found.heights[rows], found.codes[rows]
-    medium, high = (_threshold(heights, codes >= code) for code in (MEDIUM_VEGETATION, HIGH_VEGETATION))
+    lowest, highest = np.quantile(heights, [0.01, 0.99]).tolist()
+
+    def start(above: NDArray[np.bool_], usual: float) -> float:
+        """With labels on one side only, the usual height stays unless they cross it."""
+        if above.all():
+            return 0.0 if lowest < VEGETATION_HEIGHTS[0] else min(usual, round(lowest, 2))
+        return _threshold(heights, above) if above.any() else NEVER if highest > usual else usual
+
+    medium, high = map(start, (codes >= MEDIUM_VEGETATION, codes >= HIGH_VEGETATION), VEGETATION_HEIGHTS)
     return min(medium, high), high
 
 
@@ -78,14 +87,15 @@ def ground_band(found: Sample) -> float | None:
     """The metres at which the survey's ground gives way to its vegetation; None if it has no such line."""
     rows = np.isin(found.codes, (GROUND, *VEGETATION)) & np.isin(found.predicted, (GROUND, LOW_VEGETATION))
     rows &= found.heights < _HIGHEST_GROUND
-    band = _threshold(found.heights[rows], found.codes[rows] != GROUND)
+    plants = found.codes[rows] != GROUND
+    if min(plants.sum(), (~plants).sum()) < FEWEST_POINTS:
+        return None
+    band = _threshold(found.heights[rows], plants)
     return band if 0 < band < _HIGHEST_GROUND else None
 
 
 def _threshold(heights: NDArray[np.float32], above: NDArray[np.bool_]) -> float:
     """The height, to a centimetre, that leaves the fewest points on the wrong side of it."""
-    if above.all() or not above.any():
-        return 0.0 if above.all() else NEVER
     order = heights.argsort(kind="stable")
     last_below = np.where(above[order], 1, -1).cumsum().argmin()
     return max(round(float(heights[order[last_below : last_below + 2]].mean()), 2), 0.0)

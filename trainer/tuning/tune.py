@@ -12,6 +12,7 @@ import torch
 from fractalgen.generator.io.classes import GROUND
 from fractalgen.generator.io.shards import Shards
 from fractalgen.generator.support.console import collecting_notices, say, warn
+from fractalgen.generator.support.errors import FractalgenError
 from fractalgen.trainer.data.crops import Crops
 from fractalgen.trainer.data.replay import ReplayedCrops
 from fractalgen.trainer.evaluation.metrics import Scores
@@ -142,6 +143,10 @@ class Tuning:
         if not self.mapped:
             conventions.require_asprs_ground(self._sample)
         sets = LabelSets.of(self.init.classes, self.shards.manifest.classes, self._run.crops.code_counts)
+        if all(len(allowed) == len(sets.classes) for allowed in sets.allowed):
+            raise FractalgenError(
+                f"the labels {str(sets.labels)!r} tell no class from another; name labelled files"
+            )
         return conventions.read_code_1(sets, self._sample)
 
     @cached_property

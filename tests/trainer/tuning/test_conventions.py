@@ -40,6 +40,11 @@ def test_a_survey_with_one_vegetation_code_gets_only_that(code, heights):
     assert conventions.ground_band(found) is None
 
 
+def test_a_few_labelled_trees_do_not_make_the_grass_high_vegetation():
+    found = sample([5] * len(HEIGHTS), [5] * len(HEIGHTS), HEIGHTS + 4)
+    assert conventions.vegetation_heights(found) == (0.5, 2.0)
+
+
 def test_a_thinned_ground_does_not_teach_that_ground_is_none():
     codes = np.where((PLAIN == 2) & (HEIGHTS < 2), 1, PLAIN)
     sets = read_code_1(codes)

@@ -116,6 +116,11 @@ def test_patches_with_the_rest_left_as_1_are_refused_before_any_run(tune, tmp_pa
     assert not (tmp_path / "run").exists()
 
 
+def test_an_unclassified_tile_is_refused(tune):
+    with pytest.raises(FractalgenError, match="tell no class from another"):
+        tune(lambda codes, _: np.ones_like(codes))
+
+
 def test_tuning_that_does_harm_stops_and_keeps_the_initial_weights(tune, suburb, initial, capsys):
     result = tune(lambda codes, _: initial.codes, lr=0.05, steps=40, validations=20)
     assert "tuning did not help" in capsys.readouterr().err
