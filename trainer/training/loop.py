@@ -26,7 +26,7 @@ from fractalgen.trainer.weights.format import WEIGHTS, Weights, load_strictly
 
 CHECKPOINT_SECONDS = 60.0
 _LOG_STEPS = 10
-_LEAST_GAIN = 0.1
+LEAST_GAIN = 0.1
 """A validation that raises the best mIoU by less counts towards ``patience``."""
 _AUGMENTING = 2
 """Keeps these random streams apart from those that choose the crops."""
@@ -107,7 +107,7 @@ class Training:
                         self._say(f"expected time: {timedelta(seconds=round(left))} more")
                 if done in validations:
                     earlier, best = best, self._validate(done, best, log)
-                    gained = best is None or earlier is None or best > earlier + _LEAST_GAIN
+                    gained = best is None or earlier is None or best > earlier + LEAST_GAIN
                     stale = 0 if gained else stale + 1
                 due = done in validations or time.monotonic() - saved > CHECKPOINT_SECONDS
                 if group.is_main and due:

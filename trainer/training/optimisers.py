@@ -11,6 +11,8 @@ from fractalgen.trainer.training.muon import Muon
 
 _OFFSET_RATE = 0.1
 """The offsets of deformable kernels learn at this share of the learning rate."""
+_TUNED_HEAD_RATE = 10.0
+"""With ``keep_classes`` the head learns this much faster, so that a few steps can fit a new class."""
 _SGD_MOMENTUM = 0.98
 _STEP_FACTOR = 0.3
 _SMALLEST_MATRIX = 16
@@ -28,6 +30,8 @@ class Optimisers:
                 tensor.ndim == 2 and min(tensor.shape) >= _SMALLEST_MATRIX and not name.startswith("head.")
             )
             share = _OFFSET_RATE if "offsets" in name.split(".") else 1.0
+            if config.keep_classes and name.startswith("head."):
+                share = _TUNED_HEAD_RATE
             decay = config.weight_decay if tensor.ndim > 1 else 0.0
             groups.setdefault((matrix and config.optimiser == "muon", share, decay), []).append(tensor)
         self._all = [self._optimiser(muon, tensors, decay) for (muon, _, decay), tensors in groups.items()]

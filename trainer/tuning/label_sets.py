@@ -93,6 +93,18 @@ class LabelSets:
         """The index of the label that lists code 1."""
         return next((i for i, label in enumerate(self.labels) if UNCLASSIFIED in label.codes), None)
 
+    def with_unlisted(self, present: Collection[int]) -> Self:
+        """With one more label, for the codes of the model's classes that the map leaves out.
+
+        It allows all the initial classes, so those points hold the model as firmly as labels do.
+        """
+        known = {code for entry in self.classes for code in meanings(entry, self.classes)} - NOT_LABELS.keys()
+        codes = tuple(sorted(known.intersection(present) - {c for label in self.labels for c in label.codes}))
+        if not codes:
+            return self
+        labels = ClassMap((*self.labels, PointClass(name="left out", codes=codes, asprs=codes[0])))
+        return replace(self, labels=labels, allowed=(*self.allowed, frozenset(range(self.new.start))))
+
     def widened(self, classes: Iterable[int]) -> Self:
         """With code 1 allowing these classes too. It then marks no error, so it is not scored."""
         label = self.unclassified

@@ -25,6 +25,7 @@ from fractalgen.trainer.objectives.supervised import Supervised
 from fractalgen.trainer.training.config import Settings, TrainConfig
 from fractalgen.trainer.training.distributed import ProcessGroup
 from fractalgen.trainer.training.initialisation import Initialisation, copy_logits
+from fractalgen.trainer.training.loop import LEAST_GAIN
 from fractalgen.trainer.training.train import (
     Run,
     TrainingResult,
@@ -113,7 +114,7 @@ class Tuning:
             sets.classes,
             trusted=(*self.init.trusted, *sets.taught),
             scored=sets.scored,
-            class_map=str(sets.labels) if self.mapped else None,
+            class_map=str(self.shards.manifest.classes) if self.mapped else None,
         )
         weights = replace(weights, vegetation_heights=heights or self.init.vegetation_heights)
         with run.claimed():
@@ -147,7 +148,7 @@ class Tuning:
             raise FractalgenError(
                 f"the labels {str(sets.labels)!r} tell no class from another; name labelled files"
             )
-        return conventions.read_code_1(sets, self._sample)
+        return conventions.read_code_1(sets, self._sample).with_unlisted(self._run.crops.code_counts)
 
     @cached_property
     def _scored(self) -> Shards | None:
@@ -184,7 +185,7 @@ class Tuning:
         return int(np.argmax(votes))
 
     def _replayed(self) -> Crops:
-        config, survey = self._run.config, self._run.crops
+        config, survey = self._run.config, replace(self._run.crops, classes=self._sets.labels)
         if not (count := min(math.ceil(config.steps * config.batch * config.replay), _REPLAYED_SCENES)):
             return survey
         shards = self.generate(count, _REPLAY_SEED + 2 * config.seed)
@@ -211,7 +212,7 @@ class Tuning:
                 banded = self._held_out(replace(tuned, ground_band=band), alone)
                 if labelled_miou(banded) > labelled_miou(after):
                     tuned, after = replace(tuned, ground_band=band), banded
-            if not (helped := labelled_miou(after) > labelled_miou(before)):
+            if not (helped := labelled_miou(after) > labelled_miou(before) + LEAST_GAIN):
                 heights, provenance = tuned.vegetation_heights, {**tuned.provenance, "step": 0}
                 tuned, after = replace(self.init, vegetation_heights=heights, provenance=provenance), before
             held_out, facts = outcome.held_out_changes(before, after), {"val_miou": labelled_miou(after)}

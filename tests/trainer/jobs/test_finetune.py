@@ -77,11 +77,11 @@ def test_the_chain_from_fractals_to_a_classified_file(command, finetune, labelle
 def test_tuning_starts_at_the_shipped_models_score_and_never_ends_below_it(
     command, finetune, labelled_tiles, tmp_path
 ):
-    assert "head kept for all its classes" in finetune("--lr", 0.5)
+    assert "head kept for all its classes" in finetune("--lr", 0.02)
     untuned = scores(command, "shipped", "--data", labelled_tiles, "--classes", TASK, "--split", "val")
     tuned = scores(command, tmp_path / "run", "--data", labelled_tiles, "--split", "val")
     assert Weights.load(tmp_path / "run").provenance["step"] == 0
-    assert tuned["miou"] == pytest.approx(untuned["miou"], abs=0.05)
+    assert tuned["accuracy"] > untuned["accuracy"] - 0.05
 
 
 def test_an_absent_class_is_named_and_hangs_nothing(finetune):

@@ -25,11 +25,10 @@ def choose(survey_shards):
     )
 
 
-def test_a_large_set_gets_more_steps_on_a_gpu(survey_shards):
-    data = Shards(survey_shards).manifest
-    large = replace(data, totals=SimpleNamespace(codes=lambda _: {2: 500_000_000}, columns=data.columns))
+def test_a_large_set_gets_more_steps_on_a_gpu():
+    large = SimpleNamespace(**BARE | {"totals": SimpleNamespace(codes=lambda _: {2: 400_000_000})})
     gpu, cpu = (settings("finetune", large, device, None) for device in ("cuda", "cpu"))
-    assert gpu.steps * gpu.batch * gpu.model.points == pytest.approx(20 * 500e6, rel=0.001)
+    assert gpu.steps * gpu.batch * gpu.model.points == pytest.approx(20 * 400e6, rel=0.001)
     assert (cpu.steps, cpu.batch) == (TrainConfig().steps, TrainConfig().batch)
 
 

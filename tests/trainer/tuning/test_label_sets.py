@@ -42,6 +42,12 @@ def test_a_class_that_is_written_as_1_merges_nothing():
     assert written(sets) == written(read(range(1, 7)))
 
 
+def test_codes_that_a_map_leaves_out_allow_every_initial_class():
+    sets = read([0, 2, 5, 7, 64, 65], "ground=2 solar=64").with_unlisted([0, 2, 5, 7, 64, 65])
+    assert sets.labels.classes[-1].codes == (5,)
+    assert allowed(sets, "left out") == set(CLASSES.names)
+
+
 def test_other_classes_merge_on_purpose():
     sets = read([2, 6, 9, 17], "ground=2,9 building=6,17")
     assert allowed(sets, "building") == {"building", "bridge"}

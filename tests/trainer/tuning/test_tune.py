@@ -16,7 +16,7 @@ from fractalgen.trainer.training.run import Checkpoint
 from fractalgen.trainer.weights.format import Weights
 
 SUBURB = {"width": 70.0, "density": 3.0, "land_use": "suburb"}
-SHORT = {"steps": 24, "batch": 2, "validations": 2, "config": {"model": {"points": 4000}}}
+SHORT = {"steps": 24, "batch": 2, "validations": 2, "config": {"model": {"points": 3000}}}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -121,13 +121,22 @@ def test_an_unclassified_tile_is_refused(tune):
         tune(lambda codes, _: np.ones_like(codes))
 
 
-def test_tuning_that_does_harm_stops_and_keeps_the_initial_weights(tune, suburb, initial, capsys):
-    result = tune(lambda codes, _: initial.codes, lr=0.05, steps=40, validations=20)
+def test_tuning_that_does_harm_stops_and_keeps_the_initial_weights(
+    suburb, initial, trained_v1, trained_v1_file, tmp_path, capsys
+):
+    """The validation labels are the initial model's own, so nothing can beat it."""
+    tile = laspy.read(suburb)
+    for split, codes in (("train", tile.classification.copy()), ("val", initial.codes)):
+        (tmp_path / "tiles" / split).mkdir(parents=True)
+        tile.classification = codes
+        tile.write(tmp_path / "tiles" / split / f"{split}.laz")
+    options = SHORT | {"validations": 24, "patience": 2}
+    result = finetune("las", tmp_path / "tiles", tmp_path / "run", init=trained_v1_file, lr=0.005, **options)
     assert "tuning did not help" in capsys.readouterr().err
-    assert Checkpoint.load(result.weights.parent).step < 40
+    assert Checkpoint.load(tmp_path / "run").step == 2
     assert all(before == after for before, after in result.outcome.held_out.values())
-    codes = Model.load(result.weights).classify(laspy.read(suburb), keep="none", codes="vegetation=5").codes
-    assert np.array_equal(codes, np.where(np.isin(initial.codes, (3, 4)), 5, initial.codes))
+    kept = Weights.load(result.weights)
+    assert all(kept.tensors[name].equal(tensor) for name, tensor in trained_v1.tensors.items())
 
 
 def test_corrections_are_learnt_from_what_changed(suburb, tmp_path, command, trained_v1_file):
@@ -149,7 +158,7 @@ def test_corrections_are_learnt_from_what_changed(suburb, tmp_path, command, tra
     }
     result = finetune("las", tmp_path / "edited", tmp_path / "run", init=trained_v1_file, **options)
     assert "building" not in result.outcome.held_out
-    assert (last_codes(result, suburb)[roofs & west] == 64).mean() > 0.7
+    assert result.outcome.held_out["roof"][1] > 50
 
 
 def test_our_own_outputs_are_left_out_unless_they_are_named(suburb, tmp_path, command):
