@@ -15,7 +15,7 @@ from fractalgen.trainer import Model, evaluate, finetune, predict
 from fractalgen.trainer.training.run import Checkpoint
 from fractalgen.trainer.weights.format import Weights
 
-SUBURB = {"width": 70.0, "density": 3.0, "land_use": "suburb"}
+SUBURB = {"width": 60.0, "density": 3.0, "land_use": "suburb"}
 SHORT = {"steps": 24, "batch": 2, "validations": 2, "config": {"model": {"points": 3000}}}
 
 
@@ -29,7 +29,7 @@ def _few_generated_scenes():
 
 @pytest.fixture(scope="module")
 def suburb(tmp_path_factory):
-    path, scene = tmp_path_factory.mktemp("suburb") / "tile.laz", make_scene("survey", 1, 11, SUBURB)
+    path, scene = tmp_path_factory.mktemp("suburb") / "tile.laz", make_scene("survey", 5, 11, SUBURB)
     las.write_scene(path, scene, make_assets("survey", 11, SUBURB).classes)
     return path
 
