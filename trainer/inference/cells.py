@@ -49,7 +49,7 @@ class LowPoints:
         cells: (n,) indices into the flattened grid.
         places: (n, 2) positions in a triangulation.
         z: (n,) metres.
-        rows, evidence: Each point's row in the tile's evidence, and that row.
+        evidence: (n, 4) their rows of the tile's evidence.
         tops: For the whole grid, the highest point that is no building, bridge or noise; -inf if none.
     """
 
@@ -57,7 +57,6 @@ class LowPoints:
     cells: NDArray[np.intp]
     places: NDArray[np.int32]
     z: NDArray[np.float64]
-    rows: NDArray[np.uint32]
     evidence: Evidence
     tops: NDArray[np.float32]
 
@@ -75,7 +74,7 @@ class LowPoints:
         own = evidence.take(rows, axis=0)
         own[:FRAME] = 0
         z, tops = best[:, 3].copy(), tops.reshape(grid.shape)
-        return cls(grid=grid, cells=cells, places=places, z=z, rows=rows, evidence=own, tops=tops)
+        return cls(grid=grid, cells=cells, places=places, z=z, evidence=own, tops=tops)
 
     def raster(self, values: NDArray, chosen: NDArray[np.bool_], empty: float) -> NDArray[np.float32]:
         """The (n,) values of the chosen points on the grid."""

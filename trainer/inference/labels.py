@@ -20,11 +20,11 @@ class Vertices(NamedTuple):
     """The terrain's vertices, as flattened rasters.
 
     Attributes:
-        rows: The row of a cell's vertex in the evidence, or -1.
+        z: The height of a cell's vertex, or NaN.
         floor, ceiling: The lowest and highest vertex in and around a cell. Walls and cliffs lie between them.
     """
 
-    rows: NDArray[np.int64]
+    z: NDArray[np.float32]
     floor: NDArray[np.float32]
     ceiling: NDArray[np.float32]
 
@@ -68,12 +68,17 @@ def place(
     (vertex, floor, ceiling), (counts, highest, wet) = vertices, tally
     for i in range(len(points)):
         row, cell, z = rows[i], cells[i], points[i, 2]
-        role, band = evidence[row, ROLE], _BAND if vertex[cell] >= 0 else _GAP_BAND
+        occupied = not np.isnan(vertex[cell])
+        role, band = evidence[row, ROLE], _BAND if occupied else _GAP_BAND
         if role != Role.GROUND and role != Role.FINAL:
             over = above[i] > band and z > ceiling[cell] + _GAP_BAND
             under = above[i] < -band and z < floor[cell] - _GAP_BAND
-            flush = vertex[cell] >= 0 and abs(above[i]) < _FLUSH and evidence[row, TERRAIN] >= doubtful
-            if vertex[cell] == row or flush or (evidence[row, TERRAIN] >= LIKELY and not (over or under)):
+            flush = occupied and abs(above[i]) < _FLUSH and evidence[row, TERRAIN] >= doubtful
+            if (
+                vertex[cell] == np.float32(z)
+                or flush
+                or (evidence[row, TERRAIN] >= LIKELY and not (over or under))
+            ):
                 role = np.uint8(Role.GROUND.value)
             elif floor[cell] < np.inf and (
                 (above[i] < -_SUNKEN and z < floor[cell] - _SUNKEN and role != Role.OTHER)

@@ -53,10 +53,8 @@ class SettledBlock:
         low = LowPoints.of(parts(), evidence, grid)
         ground = grow(low, rules) if rules else triangulate(low)
         surface, z = Surface.of(low, ground, split), low.raster(low.z, ground.chosen, np.nan)
-        rows = np.full(z.size, -1)
-        rows[low.cells[ground.chosen]] = low.rows[ground.chosen]
         floor, ceiling = lowest_near(np.fmin(z, np.inf)), highest_near(np.fmax(z, -np.inf))
-        vertices = Vertices(rows, floor.ravel(), ceiling.ravel())
+        vertices = Vertices(z.ravel(), floor.ravel(), ceiling.ravel())
         tally, lift = Tally.empty(z.size), Lift(surface)
         doubtful = CERTAIN * (rules.doubtful if rules else 0.5)
         for points, own in parts():

@@ -47,10 +47,6 @@ class Tin(NamedTuple):
         """Add vertices, which is quickest when they come in the order of the rows of a raster."""
         _insert(*self, _coarse_to_fine(vertices))
 
-    def locate(self, vertices: NDArray[np.integer]) -> NDArray[np.int32]:
-        """The triangle that holds each of some vertices, which need not be inserted."""
-        return _locate(self.places, self.corners, self.across, vertices.astype(np.int32, copy=False))
-
 
 def _coarse_to_fine(vertices: NDArray[np.integer]) -> NDArray[np.int32]:
     """Every 256th, then every 16th, then the rest, since row after row would make long fans of slivers."""
@@ -61,6 +57,7 @@ def _coarse_to_fine(vertices: NDArray[np.integer]) -> NDArray[np.int32]:
 
 @numba.njit(cache=True, nogil=True)
 def walk(places: NDArray, corners: NDArray, across: NDArray, start: int, x: int, y: int) -> int:
+    """The triangle that holds a position, found by stepping towards it from another."""
     at = np.int64(start)
     while True:
         a, b, c = corners[at, 0], corners[at, 1], corners[at, 2]
@@ -74,15 +71,6 @@ def walk(places: NDArray, corners: NDArray, across: NDArray, start: int, x: int,
             at = across[at, 2]
         else:
             return at
-
-
-@numba.njit(cache=True, nogil=True)
-def _locate(places: NDArray, corners: NDArray, across: NDArray, vertices: NDArray) -> NDArray:
-    found, at = np.empty(len(vertices), np.int32), 0
-    for i, vertex in enumerate(vertices):
-        at = walk(places, corners, across, at, np.int64(places[vertex, 0]), np.int64(places[vertex, 1]))
-        found[i] = at
-    return found
 
 
 @numba.njit(cache=True, nogil=True)
