@@ -71,10 +71,10 @@ class LowPoints:
         best, rows = best.take(cells, axis=0), rows.take(cells)
         best[:FRAME] = 0
         places = ((best[:, 1:3] * grid.steps).astype(np.int32) + MARGIN).astype(np.int32)
-        own = evidence.take(rows, axis=0)
-        own[:FRAME] = 0
+        said = evidence.take(rows, axis=0)
+        said[:FRAME] = 0
         z, tops = best[:, 3].copy(), tops.reshape(grid.shape)
-        return cls(grid=grid, cells=cells, places=places, z=z, evidence=own, tops=tops)
+        return cls(grid=grid, cells=cells, places=places, z=z, evidence=said, tops=tops)
 
     def raster(self, values: NDArray, chosen: NDArray[np.bool_], empty: float) -> NDArray[np.float32]:
         """The (n,) values of the chosen points on the grid."""

@@ -81,7 +81,9 @@ def _choose(
                 continue
         x, y = np.int64(places[i, 0]), np.int64(places[i, 1])
         at = walk(places, corners, across, at, x, y)
-        height, steepness, near = plane(places, z, corners[at, 0], corners[at, 1], corners[at, 2], x, y)
+        height, steepness, near = plane(
+            places, z, corners[at, 0], corners[at, 1], corners[at, 2], float(x), float(y)
+        )
         east, north = x - places[near, 0], y - places[near, 1]
         distance = step * math.sqrt(east * east + north * north)
         above = (z[i] - height) / math.sqrt(1 + min(steepness / step**2, 1.0))
@@ -91,7 +93,7 @@ def _choose(
             x, y = min(max(x - 2 * east, 1), SPAN - 1), min(max(y - 2 * north, 1), SPAN - 1)
             back = walk(places, corners, across, at, x, y)
             height, steepness, _ = plane(
-                places, z, corners[back, 0], corners[back, 1], corners[back, 2], x, y
+                places, z, corners[back, 0], corners[back, 1], corners[back, 2], float(x), float(y)
             )
             slack, climb = roughness + bend[i] * distance, z[i] - z[near]
             off_slope = (climb - z[near] + height) / math.sqrt(1 + min(steepness / step**2, 1.0))

@@ -28,17 +28,18 @@ class GroundRules:
     dropping: float = 0.6  # a raised sheet drops at this share of its edge; a terrace drops at half
     sure: float = 0.9  # the mean chance of a wide sheet that is terrain although raised
     hill: float = 10.0  # the relief of a sheet at the survey's edge that is terrain although raised
+    hill_chance: float = 0.2  # the least mean chance of such a sheet
     small: float = 20.0  # the area of a sheet that may be a pit, and is no seed unless it lies deep
     wide: float = 100.0  # the area of a sheet whose good points are all seeds
     good: float = 0.7  # the chance of such a point
-    possible: float = 0.2  # the chance from which a last return may continue the surface
+    possible: float = 0.3  # the chance from which a last return may continue the surface
     doubtful: float = 0.3  # the chance from which a point that lies flush with the surface is ground
     window: float = 10.0  # the side of the squares whose lowest point is a seed
     cover: float = 2.0  # of plants over a point that is not bare, in cells
     deep: float = 4.0  # of plants over a seed
     roughness: float = 0.15
     rises: tuple[float, float] = (0.15, 0.5)  # as in ``Limits``, at a chance of a half and of one
-    bends: tuple[float, float] = (0.2, 0.8)  # as in ``Limits``, below and above the sure chance
+    bends: tuple[float, ...] = (0.05, 0.2, 0.8)  # as in ``Limits``, for possible, likely and sure points
     gap: float = 5.0  # this and the next three are as in ``Limits``
     gap_rise: float = 0.5
     most: float = 1.5  # plus the height of the plants over the point
@@ -91,7 +92,7 @@ def grow(low: LowPoints, rules: GroundRules) -> Ground:
         [firm, upright, covered & ~sheet.raised],
         [least + (most - least) * (2 * chance - 1), least, least / 2],
     )
-    bend = np.where(upright & (chance > rules.sure), rules.bends[1], rules.bends[0])
+    bend = np.select([upright & (chance > rules.sure), likely], rules.bends[:0:-1], rules.bends[0])
     continues = (likely | (possible & ~covered)) & ~(sheet.raised & (sheet.area > rules.wide))
     limits = Limits(
         rise=rise.astype(np.float32),
@@ -108,7 +109,7 @@ def grow(low: LowPoints, rules: GroundRules) -> Ground:
     return Ground(densify(low, chosen, (likely & ~sheet.pit) | possible | glimpsed, limits), chosen)
 
 
-def _share_near(low: LowPoints, marked: NDArray[np.bool_]) -> NDArray[np.float32]:
+def _share_near(low: LowPoints, marked: NDArray[np.bool_]) -> NDArray[np.floating]:
     """(n,) the share of marked cells within three of each point, the nearer counting more."""
     return sum_near(low.raster(marked, marked, 0), 3).take(low.cells) / 9**3
 
@@ -124,7 +125,7 @@ class _Sheet(NamedTuple):
 
 
 def _judge_sheets(
-    low: LowPoints, chance: NDArray[np.float32], covered: NDArray[np.bool_], rules: GroundRules
+    low: LowPoints, chance: NDArray[np.floating], covered: NDArray[np.bool_], rules: GroundRules
 ) -> _Sheet:
     sheets, likely = find_sheets(low), chance > 0.5
     size = np.bincount(sheets.of)
@@ -139,7 +140,7 @@ def _judge_sheets(
     top, bottom = np.full(len(size), -np.inf), np.full(len(size), np.inf)
     np.maximum.at(top, sheets.of, low.z)
     np.minimum.at(bottom, sheets.of, low.z)
-    hill = (top - bottom > rules.hill) & (count(sheets.of[sheets.outer]) > 0) & (mean > rules.possible)
+    hill = (top - bottom > rules.hill) & (count(sheets.of[sheets.outer]) > 0) & (mean > rules.hill_chance)
     wooded = (2 * count(sheets.of[covered]) > size) & (mean > 0.5)
     exempt = hill | wooded | ((mean > rules.sure) & (area > rules.wide))
 
@@ -149,7 +150,7 @@ def _judge_sheets(
     for _ in range(3):  # a low roof stands out once the high roofs beside it are known
         rises = count(lower[likely[sheets.upper] & (mean[upper] > 0.5) & ~raised[upper]])
         raised = ~exempt & (drops > rules.dropping * (drops + ledges + rises))
-    return _Sheet(*(values[sheets.of] for values in (area, hill | (mean > 0.5), hill, raised, pit)))
+    return _Sheet._make(values[sheets.of] for values in (area, hill | (mean > 0.5), hill, raised, pit))
 
 
 def _lowest(low: LowPoints, among: NDArray[np.bool_], window: float) -> NDArray[np.bool_]:

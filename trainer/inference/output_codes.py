@@ -85,8 +85,9 @@ class Prediction(NamedTuple):
         confidence = None if self.confidence is None else self.confidence.take(rows).astype(np.float32)
         return Prediction(self.codes.take(rows), self.evidence.take(rows, axis=0), confidence)
 
-    def _packed(self) -> "Prediction":
-        return self._replace(evidence=self.evidence.view(np.uint32)[:, 0])  # one word is quicker to move
+    def _packed(self) -> tuple[NDArray | None, ...]:
+        """With each point's evidence as one word, which is quicker to move."""
+        return self.codes, self.evidence.view(np.uint32)[:, 0], self.confidence, self.heights
 
     def first(self, count: int) -> "Prediction":
         return Prediction._make(None if values is None else values[:count] for values in self)

@@ -65,7 +65,7 @@ class SettledBlock:
                 lift.add(points, above, (roles if rules else evidence[:, ROLE][own]) == Role.GROUND.value)
         lift.apply()
 
-        counts, highest, wet = (values.reshape(*grid.shape, -1) for values in tally)
+        counts, highest, wet = Tally._make(values.reshape(*grid.shape, -1) for values in tally)
         terrain = np.mean([surface.heights[i::split, j::split] for i, j in np.ndindex(split, split)], axis=0)
         occupied = counts @ np.ones(ROLES, np.int32) > 0
         near, seen = highest_near(occupied, NEAR), counts[..., Role.GROUND] > 0

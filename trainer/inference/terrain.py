@@ -90,8 +90,8 @@ def label_tile(
             _finish(tile, survey.origin, box, block, prediction)
             if on_block:
                 rim = Box(*np.clip(box.grown(RIM), np.tile(around[:2], 2), np.tile(around[2:], 2)).tolist())
-                points = partial(_labelled, tile, survey.origin, rim, block, prediction)
-                on_block(TerrainBlock(box, block.surface, points))
+                labelled = partial(_labelled, tile, survey.origin, rim, block, prediction)
+                on_block(TerrainBlock(box, block.surface, labelled))
     return prediction.first(tile.count)
 
 

@@ -10,6 +10,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+Whole = int | np.int64
+
 SPAN = 2**15 - 1
 """The greatest coordinate. The corners of the frame lie at 0 and here, and all other vertices between."""
 FRAME = 4
@@ -56,9 +58,9 @@ def _coarse_to_fine(vertices: NDArray[np.integer]) -> NDArray[np.int32]:
 
 
 @numba.njit(cache=True, nogil=True)
-def walk(places: NDArray, corners: NDArray, across: NDArray, start: int, x: int, y: int) -> int:
+def walk(places: NDArray, corners: NDArray, across: NDArray, start: int, x: Whole, y: Whole) -> int:
     """The triangle that holds a position, found by stepping towards it from another."""
-    at = np.int64(start)
+    at = start
     while True:
         a, b, c = corners[at, 0], corners[at, 1], corners[at, 2]
         ax, ay, bx, by = places[a, 0] - x, places[a, 1] - y, places[b, 0] - x, places[b, 1] - y

@@ -11,6 +11,8 @@ from fractalgen.trainer.inference.windows import highest_near, sum_near
 
 _LEAST_AREA = 10.0  # square metres
 _RIPPLE = 0.2  # metres
+_POSSIBLE, _SPREADING = 0.1, 0.25
+"""Water spreads over level cells of this probability, if the network calls this share of them water."""
 _LEAKING = 0.2  # the share of its banks that lie lower, from which a wet patch is land
 _LEVEL = 0.5  # metres between the low and high parts of a lake. A river falls by more, and is left to fall
 _LEAST_VOID = 400.0  # square metres without returns that are a lake if their shore is level
@@ -43,7 +45,7 @@ def find_water(
         wet: (rows, columns, 2) as in ``Tally``.
         side: That of a cell, in metres.
     """
-    damp = (sum_near(2 * wet[..., 1] - wet[..., 0], 2) > 0) & (4 * wet[..., 1] > wet[..., 0])
+    damp = _damp(z, seen, wet) if wet[..., 1].any() else np.zeros_like(seen)
     voids = Regions(highest_near(~highest_near(~empty, NEAR), NEAR))
     outside = voids.mask(voids.at_edge())
     dark = (voids.numbers > 0) & ~outside
@@ -73,3 +75,13 @@ def find_water(
         shores.numbers, axis=1
     )
     return Water(cells, np.where(outside & np.isnan(level) & (np.abs(z - lake) < _RIPPLE), lake, level))
+
+
+def _damp(z: NDArray[np.float64], seen: NDArray[np.bool_], wet: NDArray[np.int32]) -> NDArray[np.bool_]:
+    """The cells that the network calls water, and those at their level to which it may have spread."""
+    terrain, water = sum_near(wet[..., 0], 2), sum_near(wet[..., 1], 2)
+    damp, moist = (2 * water > terrain) & (4 * wet[..., 1] > wet[..., 0]), water > _POSSIBLE * terrain
+    pools = Regions(moist)
+    [middle] = pools.quantiles(damp, z, 0.5)
+    even = seen & moist & (np.abs(z - middle.take(pools.numbers)) < _RIPPLE / 2)
+    return damp | (even & pools.mask(pools.sum(damp) > _SPREADING * pools.sum(even)))
