@@ -90,14 +90,14 @@ class Weights:
             raise FractalgenError(f"{path} describes its model wrongly ({error}); copy it again") from error
 
     def save(self, path: Path) -> None:
+        learnt = {"vegetation_heights": self.vegetation_heights, "ground_band": self.ground_band}
         header = {
             "model": asdict(self.spec),
             "parts": self.parts,
             "classes": self.classes and self.classes.to_json(),
             "rows": self.rows,
             "trusted": self.trusted,
-            "vegetation_heights": self.vegetation_heights,
-            "ground_band": self.ground_band,
+            **{name: value for name, value in learnt.items() if value is not None},
             "provenance": self.provenance,
         }
         write_tensors(path, "weights", self.tensors, header)
