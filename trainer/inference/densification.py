@@ -90,7 +90,8 @@ def _choose(
         allowed = roughness + max(rise[i] * distance, gap_rise[i] * (distance - gap))
         fits = -roughness - fall[i] * distance < above < min(allowed, most[i])
         if not fits and distance < reach and bend[i] > 0:
-            x, y = min(max(x - 2 * east, 1), SPAN - 1), min(max(y - 2 * north, 1), SPAN - 1)
+            x = np.minimum(np.maximum(x - 2 * east, 1), SPAN - 1)
+            y = np.minimum(np.maximum(y - 2 * north, 1), SPAN - 1)
             back = walk(places, corners, across, at, x, y)
             height, steepness, _ = plane(
                 places, z, corners[back, 0], corners[back, 1], corners[back, 2], float(x), float(y)

@@ -170,7 +170,7 @@ def test_a_deck_meets_the_ground_and_is_left_out_of_the_terrain():
     deck, roof = (z < 0) & (abs(y - 50) < 4), square(x, y, 75, 8)
     said = np.select([roof & (x > 76), roof | deck], [ROOF, DECK], GROUND)
     found = label(np.column_stack([x, y, np.where(deck, 0, z) + 6 * roof]), said)
-    assert (found.codes[deck] == 17).mean() > 0.98
+    assert (found.codes[deck & (z < -2)] == 17).all()
     assert (found.codes[roof] == 6).all()
     assert found.dtm([30], [50]) == pytest.approx(-6, abs=0.1)
 
