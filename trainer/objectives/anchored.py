@@ -16,7 +16,7 @@ from fractalgen.trainer.objectives.supervised import RAREST_SHARE, Supervised
 _UNLABELLED_WEIGHT = 0.1
 """Of an unlabelled point beside labelled ones. It is low, since the initial model is wrong on some."""
 _NEW_CLASS_WEIGHT = 0.1
-"""Of the penalty on a new class where there is no label. The initial model could not have found it there."""
+"""Of the penalty on a new class at an unlabelled point of a class that the initial model mistakes it for."""
 _RULED_OUT = -1e4
 
 
@@ -30,14 +30,22 @@ class Anchored(Objective):
         initial: The model to train. A frozen copy of it is the anchor.
         allowed: For each label, the classes that it allows.
         new: The classes that the anchor does not know.
+        parents: The logits of the classes that it mistakes those for.
     """
 
     penalties: Tensor
     is_new: Tensor
 
-    def __init__(self, initial: Supervised, allowed: Sequence[Collection[int]], new: Collection[int]) -> None:
+    def __init__(
+        self,
+        initial: Supervised,
+        allowed: Sequence[Collection[int]],
+        new: Collection[int],
+        parents: Sequence[int],
+    ) -> None:
         super().__init__(initial.backbone, initial.augmentation, initial.dtype)
         self.head, self.class_weighting = initial.head, initial.class_weighting
+        self._parents = sorted(set(parents))
         # The tuple keeps the anchor out of the parameters and the checkpoint.
         self._anchor = (copy.deepcopy(initial).requires_grad_(False).eval(),)
         classes = initial.logit_classes.tolist()
@@ -62,8 +70,9 @@ class Anchored(Objective):
         features, penalty = self.backbone(inputs)
         logs = _logits(self.head(features)).log_softmax(0)
         losses = -(targets * logs).sum(0)
-        if self.is_new.any():
-            losses = losses + (1 - _NEW_CLASS_WEIGHT) * ~labelled * logs[~self.is_new].logsumexp(0)
+        if self._parents:
+            excused = (1 - _NEW_CLASS_WEIGHT) * ~labelled * targets[self._parents].sum(0)
+            losses = losses + excused * logs[~self.is_new].logsumexp(0)
         right = (logs.detach() * targets.ge(targets.amax(0))).amin(0) >= logs.detach().amax(0)
         return Loss(
             (losses * weights).sum() + penalty, (right & labelled).sum() / labelled.sum().clamp(min=1)
@@ -79,7 +88,9 @@ class Anchored(Objective):
         shares = targets @ members.T / members.sum(1).clamp(min=1)
         rarity = (shares + RAREST_SHARE) ** -self.class_weighting
         held = ((rarity / (rarity * shares).sum(0)) @ members * targets).sum(0)
-        weights = torch.where(labelled, 1.0, _UNLABELLED_WEIGHT * held)
+        # A new class spreads to whatever nothing holds, so with one, only its parents are held loosely.
+        loose = targets[self._parents].sum(0) if self._parents else 1.0
+        weights = torch.where(labelled, 1.0, (1 - (1 - _UNLABELLED_WEIGHT) * loose) * held)
         return weights / ((members @ weights) @ members * crops)
 
 

@@ -170,11 +170,12 @@ class Tuning:
         dtype = choose_dtype(self.group.device, config.precision)
         model = Supervised(backbone(config.model), config.augment, dtype, classes, config.class_weighting)
         notes = transfer(init, model.backbone, model.parts)
-        copy_logits(init, [*range(len(init.rows)), *map(self._mistaken_for, sets.new)], model, shared=False)
+        parents = [self._mistaken_for(index) for index in sets.new]
+        copy_logits(init, [*range(len(init.rows)), *parents], model, shared=False)
         model.head.bias.data[len(init.rows) :] -= _NEW_CLASS_HANDICAP
         added = ", ".join(sets.classes.names[index] for index in sets.new)
         notes.append("head kept for all its classes" + (f" (new classes: {added})" if added else ""))
-        return Initialisation(Anchored(model, sets.allowed, sets.new), classes, True, notes)
+        return Initialisation(Anchored(model, sets.allowed, sets.new, parents), classes, True, notes)
 
     def _mistaken_for(self, new: int) -> int:
         """The logit of the class that the initial model most often gives to a new class's points."""

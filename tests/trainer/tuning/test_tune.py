@@ -148,7 +148,7 @@ def test_corrections_are_learnt_from_what_changed(suburb, tmp_path, command, tra
 
     tile = laspy.read(tmp_path / "edited" / "tile.laz")
     roofs = np.array(tile.classification) == 6
-    west = np.array(tile.x) < np.quantile(np.array(tile.x)[roofs], 0.35) // 4 * 4 + 4
+    west = np.array(tile.x) < np.quantile(np.array(tile.x)[roofs], 0.7) // 4 * 4 + 4
     tile.classification[roofs & west] = 64
     tile.write(tmp_path / "edited" / "tile.laz")
     options = SHORT | {
