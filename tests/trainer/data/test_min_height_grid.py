@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fractalgen.trainer.data.min_height_grid import MinHeightGrid
+from fractalgen.trainer.data.min_height_grid import HEIGHTS, MinHeightGrid
 
 RISE = 0.3
 """Taken off a wall for each cell of the step up it. The easiest step crosses empty cells."""
@@ -12,10 +12,11 @@ def plane(side, slope=0.0):
     return np.column_stack([xy, xy[:, 0] * slope])
 
 
-def heights_of(xyz):
+def heights_of(xyz, fields=HEIGHTS + 1):
+    """By default the heights and the wall, without the patches."""
     grid = MinHeightGrid(2.0)
     grid.add(xyz)
-    return grid.heights(xyz)
+    return grid.heights(xyz)[:, :fields]
 
 
 def test_the_middle_of_a_wide_roof_stands_above_the_widest_opening_alone():
@@ -60,7 +61,7 @@ def test_parts_in_any_order_give_the_whole_grid():
     first.add(xyz[9000:])
     second.add(xyz[:9000])
     first.merge(second)
-    assert np.array_equal(first.heights(xyz), heights_of(xyz))
+    assert np.array_equal(first.heights(xyz), heights_of(xyz, None))
     assert first.footprint()[1].sum() == len(xyz)
 
 
@@ -69,21 +70,21 @@ def test_a_point_has_the_same_values_in_any_patch():
     xyz = np.random.default_rng(0).uniform((100, -60, 0), (700, 60, 0), (60_000, 3))
     plateau = np.abs(xyz[:, 1]) < 20
     xyz[plateau, 2] = np.clip(0.1 * (xyz[plateau, 0] - 110), 0, 6)
-    grid, whole = MinHeightGrid(2.0), heights_of(xyz)
+    grid, whole = MinHeightGrid(2.0), heights_of(xyz, None)
     grid.add(xyz)
     for x in (450, 512, 680):
         patch = np.abs(xyz[:, 0] - x) < 15
         assert np.array_equal(grid.heights(xyz[patch]), whole[patch])
-    assert whole[plateau & (np.abs(xyz[:, 0] - 450) < 15), -1].max() < 0.5
-    assert whole[plateau & (xyz[:, 0] > 200), -2].min() == pytest.approx(6)
+    assert whole[plateau & (np.abs(xyz[:, 0] - 450) < 15), HEIGHTS].max() < 0.5
+    assert whole[plateau & (xyz[:, 0] > 200), HEIGHTS - 1].min() == pytest.approx(6)
 
 
 def test_points_added_later_change_the_heights_and_the_density():
     xyz, grid = plane(40), MinHeightGrid(2.0)
     grid.add(xyz)
-    assert (grid.heights(xyz).max(), grid.density) == (0, 1)
+    assert (grid.heights(xyz)[:, : HEIGHTS + 1].max(), grid.density) == (0, 1)
     grid.add(xyz - (0, 0, 1))
-    assert (grid.heights(xyz)[:, :-1].min(), grid.density) == (1, pytest.approx(2, rel=0.05))
+    assert (grid.heights(xyz)[:, :HEIGHTS].min(), grid.density) == (1, pytest.approx(2, rel=0.05))
 
 
 @pytest.mark.parametrize("density", [0.1, 0.5, 3, 40])
