@@ -105,7 +105,7 @@ class Scorer:
                     reference = self.task.indices(np.fromfile(tile.folder / _REFERENCE, np.uint16))
                     trained = training_rows(tile, self.trained_on)
                     seen = trained & (reference != IGNORED)
-                    reference[trained], left_out = IGNORED, left_out + np.count_nonzero(seen)
+                    reference[trained], left_out = IGNORED, left_out + int(seen.sum())
                     if not trained.any() or (reference != IGNORED).any():
                         predicted = table.take(pipeline.classify(task).codes)
                         scores[task.source] = self._scores(tile, reference, predicted)

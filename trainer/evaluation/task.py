@@ -64,6 +64,6 @@ def class_of_code(
         ]
         renumbered = [(codes, index) for codes, index in by_name if index not in table[codes]]
         table[np.isin(table, [index for _, index in renumbered])] = IGNORED
-        for codes, index in renumbered:
-            table[codes] = index
+        for written, index in renumbered:
+            table[written] = index
     return table

@@ -24,7 +24,7 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 def fingerprints(shards: Shards, scenes: Iterable[int]) -> list[Fingerprint]:
     """The fingerprints of some scenes, as JSON. Only a user's own files have them."""
-    found = []
+    found: list[Fingerprint] = []
     for index in scenes if shards.manifest.asprs_codes else ():
         if (info := shards.info(index)).points:
             xyz = shards.read_chunk(index, len(info.chunk_points) // 2).xyz
@@ -44,7 +44,8 @@ def trained_on(provenance: Mapping[str, Any] | None) -> list[Fingerprint]:
 
 def training_rows(tile: Tile, known: Sequence[Fingerprint]) -> NDArray[np.bool_]:
     """Which of a tile's points lie in a scene with one of these fingerprints."""
-    trained, places = np.zeros(tile.count, np.bool_), {}
+    trained = np.zeros(tile.count, np.bool_)
+    places: dict[int, NDArray[np.float64]] = {}
     wanted = np.unique([value for fingerprint in known for value in fingerprint["points"]])
     for points in tile.parts() if known else ():
         xyz = words(points)[:, :3]

@@ -188,6 +188,7 @@ def settings(
     named = table["model"].get("name") if isinstance(table.get("model"), Mapping) else None
     usual = (begun or {}).get("model", {}).get("name") or (init.spec.name if init else BACKBONES[0])
     name = model or named or usual
+    spec: dict[str, Any]
     if init and inherit_model and (init.spec.name, init.spec.scale) == (name, scale):
         spec = asdict(init.spec) | {"features": _usable(init.spec.features, columns_required, data)}
     else:

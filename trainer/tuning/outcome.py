@@ -67,4 +67,4 @@ def describe_bands(weights: Weights) -> str:
 
 def _changes(before: Scores, after: Scores, names: Collection[str], fewest: int) -> Changes:
     rows = np.flatnonzero(np.isin(before.names, list(names)) & (before.matrix.sum(1) >= fewest))
-    return {before.names[row]: (float(before.iou[row]), float(after.iou[row])) for row in rows}
+    return {before.names[row]: (float(before.iou[row]), float(after.iou[row])) for row in rows.tolist()}
