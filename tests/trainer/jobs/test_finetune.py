@@ -81,7 +81,7 @@ def test_tuning_starts_at_the_shipped_models_score_and_never_ends_below_it(
     untuned = scores(command, "shipped", "--data", labelled_tiles, "--classes", TASK, "--split", "val")
     tuned = scores(command, tmp_path / "run", "--data", labelled_tiles, "--split", "val")
     assert Weights.load(tmp_path / "run").provenance["step"] == 0
-    assert tuned["accuracy"] > untuned["accuracy"] - 0.05
+    assert tuned["miou"] > untuned["miou"] - 0.05
 
 
 def test_an_absent_class_is_named_and_hangs_nothing(finetune):
