@@ -79,7 +79,7 @@ def test_tuning_starts_at_the_shipped_models_score_and_never_ends_below_it(
 ):
     assert "head kept for all its classes" in finetune("--lr", 0.02)
     untuned = scores(command, "shipped", "--data", labelled_tiles, "--classes", TASK, "--split", "val")
-    tuned = scores(command, tmp_path / "run", "--data", labelled_tiles, "--split", "val")
+    tuned = scores(command, tmp_path / "run", "--data", labelled_tiles, "--classes", TASK, "--split", "val")
     assert Weights.load(tmp_path / "run").provenance["step"] == 0
     assert tuned["miou"] > untuned["miou"] - 0.05
 
