@@ -113,9 +113,7 @@ def interior_echoes(rng: Rng, scene: Scene, land: Land) -> Scene:
     x, y, z = scene.xyz[rows].T
     wave, ground = math.tau / rng.log_uniform(4, 40), land.levels(x, y)
     glazed = np.sin(wave * x + rng.angle()) * np.sin(wave * y + rng.angle()) > rng.uniform(-1, 0.7)
-    entered: NDArray[np.bool_] = (
-        glazed & (z > ground + 2) & (rng.arrays.random(len(rows)) < rng.log_uniform(0.003, 0.15))
-    )
+    entered = glazed & (z > ground + 2) & (rng.arrays.random(len(rows)) < rng.log_uniform(0.003, 0.15))
     echoes, ground, storey = scene.take(rows[entered]), ground[entered], rng.uniform(2.7, 6)
     height = (echoes.xyz[:, 2] - ground) * rng.arrays.random(len(echoes))
     on_floor = rng.arrays.random(len(echoes)) < rng.uniform(0, 1)
@@ -123,7 +121,8 @@ def interior_echoes(rng: Rng, scene: Scene, land: Land) -> Scene:
     echoes.xyz[:, :2] += rng.arrays.normal(0, rng.uniform(0, 0.7), (len(echoes), 2))
     if rng.chance(ADDED_ECHO_CHANCE):
         _follow(scene, rows[entered], echoes)
-    return concatenate([scene, echoes.take((np.abs(echoes.xyz[:, :2]) < land.width / 2).all(axis=1))])
+    inside = np.flatnonzero((np.abs(echoes.xyz[:, :2]) < land.width / 2).all(axis=1))
+    return concatenate([scene, echoes.take(inside)])
 
 
 def dark_patches(rng: Rng, scene: Scene, land: Land) -> Scene:

@@ -101,7 +101,8 @@ class MinHeightGrid:
         regions = (np.floor(extent * (1 / self.cell)).astype(int) + _REGION // 2) // _REGION
         for key in product(*(range(first, last + 1) for first, last in regions.tolist())):
             with _CACHE_LOCK:
-                region = self._regions[key] = self._regions.pop(key, None) or self._region(key)
+                region = self._regions.pop(key, None) or self._region(key)
+                self._regions[key] = region
                 for stale in list(self._regions)[:-_CACHED_REGIONS]:
                     del self._regions[stale]
             _above(xyz, 1 / self.cell, *region, heights)

@@ -37,7 +37,7 @@ class Frame:
         rows, columns = np.divmod(index, self.shape[1])
         return np.column_stack([columns + 0.5, rows + 0.5]) * self.pixel + np.array(self.box[:2])
 
-    def total(self, index: NDArray[np.intp], values: NDArray) -> NDArray[np.float64]:
+    def total(self, index: NDArray[np.intp], values: NDArray) -> NDArray:
         return np.bincount(index, values, math.prod(self.shape)).reshape(self.shape)
 
     def resampled(self, raster: NDArray, other: "Frame") -> NDArray:
