@@ -189,7 +189,7 @@ def test_classes_of_one_name_match_whatever_their_numbers(adjacent, tmp_path):
 def test_validation_scores_as_evaluate_does_and_samples_a_large_split(run, labelled_tiles, monkeypatch):
     shards, classifier = cached("las", labelled_tiles, classes=TASK), Classifier.load(run)
     whole = sum(scoring.validation_scores(classifier, shards, rank, 2).matrix for rank in range(2))
-    direct = evaluate(run, data=labelled_tiles, split="val").matrix
+    direct = evaluate(run, data=labelled_tiles, classes=TASK, split="val").matrix
     assert np.array_equal(whole.sum(1), direct.sum(1))
     assert np.abs(whole - direct).sum() < 0.01 * direct.sum()
     monkeypatch.setattr(scoring, "VALIDATION_POINTS", whole.sum() // 4)
