@@ -59,8 +59,8 @@ class Crops:
     crops_a_scene: int = 1
     smallest_crop: float = 1.0
     east_limits: Mapping[int, float] = field(default_factory=dict)
-    _grids: dict[int, MinHeightGrid] = field(default_factory=dict)
-    _returns_vary: dict[int, bool] = field(default_factory=dict)
+    _grids: dict[int, MinHeightGrid] = field(default_factory=dict, init=False)
+    _returns_vary: dict[int, bool] = field(default_factory=dict, init=False)
 
     def __getitem__(self, number: int) -> Crop:
         rng = np.random.default_rng([self.seed, number])

@@ -197,7 +197,6 @@ class Tuning:
             classes=shards.manifest.classes,
             crops_a_scene=2,  # so that their grids are cached
             east_limits={},
-            _grids={},
         )
         own = {field.name: getattr(survey, field.name) for field in fields(survey)}
         return ReplayedCrops(**own, generated=generated, share=config.replay)

@@ -49,9 +49,9 @@ def test_crops_can_vary_in_size(crops):
 
 
 def test_cached_grids_give_the_same_crops(crops):
-    reusing = replace(crops, crops_a_scene=3, _grids={})
+    reusing = replace(crops, crops_a_scene=3)
     for number in (0, 1, 128, 256):  # the last two come from the scene of the first
-        found, fresh = reusing[number], replace(reusing, _grids={})[number]
+        found, fresh = reusing[number], replace(reusing)[number]
         assert all(np.array_equal(found.columns[name], fresh.columns[name]) for name in fresh.columns)
     assert len(reusing._grids) <= 2
     assert not crops._grids
@@ -61,7 +61,7 @@ def test_cached_grids_give_the_same_crops(crops):
 def test_constant_return_counts_are_unknown(crops, tmp_path, sensor, known):
     config = {"sensor": sensor, "density": 4, "width": 40, "land_use": "forest"}
     shards = build(tmp_path, scenes=1, config=config, workers=1)
-    crop = replace(crops, shards=shards, scenes=[0], columns=["number_of_returns"], _returns_vary={})[0]
+    crop = replace(crops, shards=shards, scenes=[0], columns=["number_of_returns"])[0]
     assert crop.columns["number_of_returns"].any() == known
 
 
