@@ -198,7 +198,7 @@ class Tuning:
             crops_a_scene=2,  # so that their grids are cached
             east_limits={},
         )
-        own = {field.name: getattr(survey, field.name) for field in fields(survey)}
+        own = {field.name: getattr(survey, field.name) for field in fields(survey) if field.init}
         return ReplayedCrops(**own, generated=generated, share=config.replay)
 
     def _finished(self, tuned: Weights) -> Weights:
