@@ -134,8 +134,7 @@ class OutputCodes:
         rules = cls.of(weights.classes, weights.trusted, vegetation_heights=heights, **options)
         if weights.spec.cell <= _COARSEST_INDOOR_CELL:
             return replace(rules, roles=())
-        tuned = "dataset" in weights.provenance.get("data", {})
-        return replace(rules, ground_band=weights.ground_band, fine_tuned=tuned)
+        return replace(rules, ground_band=weights.ground_band, fine_tuned=_fine_tuned(weights.provenance))
 
     @classmethod
     def of(
@@ -317,3 +316,11 @@ def _split(
             codes[i] = plants[2 - int(0 < medium > height) - int(0 < high > height)]
         elif codes[i] == _CODES - 2:
             codes[i] = noise[int(height > 0)]
+
+
+def _fine_tuned(provenance: Mapping[str, Any] | None) -> bool:
+    """Whether weights, or those that they started from, took a step on a real data set."""
+    if not provenance:
+        return False
+    real = "dataset" in provenance.get("data", {}) and provenance.get("step") != 0
+    return real or _fine_tuned(provenance.get("init"))

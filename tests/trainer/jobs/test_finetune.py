@@ -82,7 +82,7 @@ def test_tuning_starts_at_the_shipped_models_score_and_never_ends_below_it(
     tuned = scores(command, tmp_path / "run", "--data", labelled_tiles, "--classes", TASK, "--split", "val")
     kept = Weights.load(tmp_path / "run").tensors
     assert all(kept[name].equal(tensor) for name, tensor in Weights.load("shipped").tensors.items())
-    assert tuned["miou"] > untuned["miou"] - 0.5
+    assert tuned["confusion"] == untuned["confusion"]
 
 
 def test_an_absent_class_is_named_and_hangs_nothing(finetune):
