@@ -18,7 +18,7 @@ from fractalgen.trainer.jobs.evaluate import evaluate
 from fractalgen.trainer.jobs.predict import classify
 
 TASK = "ground=2 building=6 other=1,3,4,5,64"
-FILTER = "ground=2 object=1,3,4,5,6,64"
+FILTER = "ground=2 object=1,3,4,5,6,7,9,14,15,17,18,64"
 RARE = {"water": (9,), "bridge": (17,), "pole": (15,), "wire": (14,), "noise": (7, 18)}
 
 

@@ -14,6 +14,9 @@ _RIPPLE = 0.2  # metres
 _POSSIBLE, _SPREADING = 0.1, 0.25
 """Water spreads over level cells of this probability, if the network calls this share of them water."""
 _LEAKING = 0.2  # the share of its banks that lie lower, from which a wet patch is land
+_RISING, _BANK_CELLS, _DARK = 0.2, 3, 0.02
+"""A wet patch is a level field, unless this share of its banks rises within so many cells, or this share of its
+area has no returns."""
 _LEVEL = 0.5  # metres between the low and high parts of a lake. A river falls by more, and is left to fall
 _LEAST_VOID = 400.0  # square metres without returns that are a lake if their shore is level
 
@@ -58,7 +61,9 @@ def find_water(
     judged = banks & (beside > -np.inf)
     leaks = bodies.sum(judged & (z < beside - _RIPPLE)) > _LEAKING * bodies.sum(judged)
     area = bodies.sum(damp | dark) * side**2
-    real = (bodies.sum(damp) > 0) & ~leaks & ((area >= _LEAST_AREA) | (bodies.sum(outside) > 0))
+    rising = judged & (highest_near(np.where(seen, z, -np.inf), _BANK_CELLS) > beside + _RIPPLE)
+    held = (bodies.sum(rising) > _RISING * bodies.sum(judged)) | (bodies.sum(dark) * side**2 > _DARK * area)
+    real = (bodies.sum(damp) > 0) & held & ~leaks & ((area >= _LEAST_AREA) | (bodies.sum(outside) > 0))
     cells = damp & bodies.mask(real)
 
     low, middle, high = bodies.quantiles(cells, z, 0.1, 0.5, 0.9)
