@@ -15,8 +15,8 @@ _POSSIBLE, _SPREADING = 0.1, 0.25
 """Water spreads over level cells of this probability, if the network calls this share of them water."""
 _LEAKING = 0.2  # the share of its banks that lie lower, from which a wet patch is land
 _RISING, _BANK_CELLS, _DARK = 0.2, 3, 0.02
-"""A wet patch is a level field, unless this share of its banks rises within so many cells, or this share of its
-area has no returns."""
+"""A wet patch is a level field, unless this share of its banks rises within so many cells, or this share
+of its area has no returns."""
 _LEVEL = 0.5  # metres between the low and high parts of a lake. A river falls by more, and is left to fall
 _LEAST_VOID = 400.0  # square metres without returns that are a lake if their shore is level
 

@@ -78,7 +78,7 @@ class VoxelUNet(Backbone):
         "objects": Defaults(cell=0.04, crop=64.0, points=24_000, features=("openings",)),
     }
     local = True
-    block_points = 600_000
+    block_points = 300_000
     frozen_share = 0.9  # a batch mixes forests, towns and densities, so its statistics are mostly noise
     period = 256
     training_bytes = 4_000
