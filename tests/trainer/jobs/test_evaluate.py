@@ -37,7 +37,7 @@ def test_opengf_is_scored_by_site_with_and_without_outliers(opengf):
     assert list(scenes) == ["T2", "T2 without outliers"]
     assert scenes["T2"].matrix.sum() - scenes["T2 without outliers"].matrix.sum() == 5
     assert scenes["T2"].accuracy > 90
-    assert 0 < scenes["T2"].terrain_rmse < 3
+    assert 0 < scenes["T2"].terrain_rmse < 2  # the model takes one roof of this tile for ground
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
