@@ -189,7 +189,8 @@ def test_heights_confidence_and_terrain_are_in_the_files_units_and_agree(tmp_pat
     assert np.mean(codes[plants] == 3 + np.digitize(metres[plants], [0.5, 2])) > 0.999
     assert 0 <= las["confidence"].min() < 0.7 < np.median(las["confidence"]) <= las["confidence"].max() <= 1
     with rasterio.open(tmp_path / "out/a.tif") as model:
-        under = model.read(1)[rasterio.transform.rowcol(model.transform, np.array(las.x), np.array(las.y))]
+        rows, columns = np.array(rasterio.transform.rowcol(model.transform, *las.xyz.T[:2]), int)
+        under = model.read(1)[rows, columns]
         assert model.res == (2, 2)
     assert np.median(np.abs(las.z - las["HeightAboveGround"] - under)) < 0.3
 
