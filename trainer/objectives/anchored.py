@@ -11,7 +11,7 @@ from torch import Tensor
 from fractalgen.generator.io.classes import IGNORED
 from fractalgen.trainer.data.batch import Batch
 from fractalgen.trainer.objectives.objective import Loss, Objective
-from fractalgen.trainer.objectives.supervised import RAREST_SHARE, Supervised
+from fractalgen.trainer.objectives.supervised import Supervised, class_rarity
 
 _UNLABELLED_WEIGHT = 0.1
 """Of an unlabelled point beside labelled ones. It is low, since the initial model is wrong on some."""
@@ -84,9 +84,7 @@ class Anchored(Objective):
         Among the points without a label, those of rare classes weigh more, as they are the first to be lost.
         """
         crops = len(batch.sizes)
-        members = (torch.arange(crops, device=targets.device)[:, None] == batch.points.owners()).float()
-        shares = targets @ members.T / members.sum(1).clamp(min=1)
-        rarity = (shares + RAREST_SHARE) ** -self.class_weighting
+        members, shares, rarity = class_rarity(targets, batch.points.owners(), crops, self.class_weighting)
         held = ((rarity / (rarity * shares).sum(0)) @ members * targets).sum(0)
         # A new class spreads to whatever nothing holds, so with one, only its parents are held loosely.
         loose = targets[self._parents].sum(0) if self._parents else 1.0

@@ -16,7 +16,7 @@ from fractalgen.trainer.objectives.objective import Loss, Objective
 
 _LOGITS_A_POINT = 64
 """With more logits than this, the loss takes a sample of the points, so that its cost stays constant."""
-RAREST_SHARE = 0.002
+_RAREST_SHARE = 0.002
 """Classes that are rarer than this in a crop weigh hardly more."""
 
 
@@ -63,9 +63,16 @@ class Supervised(Objective):
         The loss scales the probabilities by the same weights (logit adjustment), so rare classes get more of
         the gradient and the model's own probabilities still do not favour them.
         """
-        members = (torch.arange(count, device=crops.device)[:, None] == crops).float()
-        shares = allowed @ members.T / members.sum(1).clamp(min=1)
-        return (shares + RAREST_SHARE) ** -self.class_weighting @ members
+        members, _, rarity = class_rarity(allowed, crops, count, self.class_weighting)
+        return rarity @ members
+
+
+def class_rarity(targets: Tensor, crops: Tensor, count: int, power: float) -> tuple[Tensor, Tensor, Tensor]:
+    """From (logits, n) targets and each point's crop: the (count, n) members of each crop, and each class's
+    (logits, count) share of it and weight in it."""
+    members = (torch.arange(count, device=crops.device)[:, None] == crops).float()
+    shares = targets @ members.T / members.sum(1).clamp(min=1)
+    return members, shares, (shares + _RAREST_SHARE) ** -power
 
 
 def logit_probabilities(head: Linear, features: Tensor) -> Tensor:
